@@ -1,0 +1,1 @@
+"""Photos, the layouts that hold them, and occluders."""

@@ -1,0 +1,186 @@
+"""Sets of images, from photos on disk or from an images artifact, behind one interface."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from cbctool.data import photo as photos
+from cbctool.data.photo import BadPhoto, Photo, Picture, warp, warp_mask
+from cbctool.errors import InputError
+from cbctool.runtime.progress import log, track
+from cbctool.runtime.threads import CORES, ahead
+from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, pack_masks, unpack_masks
+from cbctool.store.index import UNLABELLED, Index, digest_of
+
+
+class Selection:
+    """Some rows of a source of images or features."""
+
+    def __init__(self, label: str, index: Index, made_by: list[dict[str, Any]]) -> None:
+        self.label = label
+        """What messages call it."""
+        self.name = Path(label).absolute().stem if os.path.isfile(label) else Path(label).absolute().name
+        """What a table calls it."""
+        self.root = ""
+        """The folder that the index's names are relative to, as the user wrote it, if there is one."""
+        self.index = index
+        self.rows = np.arange(len(index))
+        self.made_by = made_by
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def select(self, rows: np.ndarray | slice) -> Self:
+        """Fewer rows of the same source."""
+        chosen = object.__new__(type(self))
+        vars(chosen).update(vars(self), index=self.index[rows], rows=self.rows[rows])
+        return chosen
+
+
+class Stored(Selection):
+    """Rows of an artifact."""
+
+    def __init__(self, collection: Collection) -> None:
+        super().__init__(collection.label, collection.index, collection.made_by)
+        self.collection = collection
+        self.masked = collection.masked
+        if not os.path.isfile(collection.label):  # it came through a pipe
+            self.name = collection.meta.get("name", self.name)
+
+    def identity(self) -> str:
+        """A digest that changes when the images or what was done to them do."""
+        return digest_of([self.index.digest(), self.collection.meta])
+
+
+class Images(Selection, ABC):
+    """Images that can be decoded."""
+
+    masked: bool
+    skip_bad = False
+
+    @abstractmethod
+    def picture(self, i: int, silhouette: bool = False) -> Picture:
+        """Image `i`, before it is warped."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest that changes when the images do."""
+
+    def portable_identity(self) -> str:
+        """Likewise, but the same for a copy of the images on another machine."""
+        return self.identity()
+
+    def inspect(self) -> None:
+        """Stop at an unreadable photo now, not after hours of work."""
+
+    def attempt(self, i: int, silhouette: bool = False) -> Picture | None:
+        """`picture`, or None for an unreadable one that the user agreed to skip."""
+        try:
+            return self.picture(i, silhouette)
+        except BadPhoto as error:
+            if not self.skip_bad:
+                raise BadPhoto(f"{error}, or pass --skip-bad") from error
+            log.warning(f"skipped: {error}")
+            return None
+
+    def batches(self, size: int, batch_size: int) -> Iterator[Batch]:
+        """Every image warped to `size`, decoded on threads while the consumer works."""
+
+        def decode(i: int) -> tuple[int, dict[str, np.ndarray]] | None:
+            if (picture := self.attempt(i)) is None:
+                return None
+            masks = {MASKS: pack_masks(warp_mask(picture.mask, size))} if self.masked else {}
+            return picture.digest, {PIXELS: warp(picture.rgb, size), **masks}
+
+        decoded = ahead(decode, range(len(self)), CORES, depth=2 * batch_size)
+        for start in range(0, len(self), batch_size):
+            results = list(islice(decoded, batch_size))
+            good = [result for result in results if result]
+            read = np.array([result is not None for result in results])
+            index = self.index[start : start + batch_size]
+            yield Batch(
+                replace(index[read], digests=np.array([digest for digest, _ in good], np.uint64)),
+                {name: np.stack([arrays[name] for _, arrays in good]) for name in (good[0][1] if good else ())},
+                index.names[~read].tolist(),
+            )
+
+
+class PhotoSet(Images):
+    """Photos on disk."""
+
+    def __init__(self, label: str, items: Sequence[Photo], skip_bad: bool = False) -> None:
+        classes = sorted({photo.label for photo in items if photo.label is not None})
+        position: dict[str | None, int] = {name: i for i, name in enumerate(classes)}
+        index = Index(
+            classes,
+            names=np.array(_relative([photo.name for photo in items]), object),
+            labels=np.array([position.get(photo.label, UNLABELLED) for photo in items], np.int64),
+            splits=np.array([photo.split for photo in items], object),
+            conditions=np.array([photo.condition for photo in items], object),
+            digests=np.zeros(len(items), np.uint64),
+        )
+        super().__init__(label, index, [])
+        self.items, self.skip_bad = items, skip_bad
+        self.masked = any(photo.mask for photo in items)
+
+    def photos(self) -> list[Photo]:
+        """The selected photos."""
+        return [self.items[row] for row in self.rows]
+
+    def picture(self, i: int, silhouette: bool = False) -> Picture:
+        return photos.load(self.items[self.rows[i]], silhouette)
+
+    def _identity(self, attribute: str) -> str:
+        def stamp(path: str | None) -> int | None:
+            return getattr(os.stat(path), attribute) if path and os.path.exists(path) else None
+
+        return digest_of([self.index.digest(), [(p.box, stamp(p.path), stamp(p.mask)) for p in self.photos()]])
+
+    def identity(self) -> str:
+        return self._identity("st_mtime_ns") + self.portable_identity()
+
+    def portable_identity(self) -> str:
+        return self._identity("st_size")
+
+    def inspect(self) -> None:
+        if self.skip_bad:
+            return
+        try:
+            for photo in track(self.photos(), "Checking photos", len(self)):
+                photos.inspect(photo)
+        except BadPhoto as error:
+            raise BadPhoto(f"{error}, or pass --skip-bad") from error
+
+
+def _relative(names: list[str]) -> list[str]:
+    """An artifact holds no absolute path, so such names lose the folder that they share."""
+    folders = {os.path.dirname(name) for name in names if os.path.isabs(name)}
+    root = os.path.commonpath(folders) if folders else ""
+    return [os.path.relpath(name, root) if os.path.isabs(name) else name for name in names]
+
+
+class StoredImages(Stored, Images):
+    """An images artifact."""
+
+    def picture(self, i: int, silhouette: bool = False) -> Picture:
+        row = [self.rows[i]]
+        mask = unpack_masks(self.collection.rows(MASKS, row)[0]) if self.masked else None
+        return Picture(
+            Image.fromarray(self.collection.rows(PIXELS, row)[0]),
+            int(self.index.digests[i]),
+            None if mask is None else Image.fromarray(mask.astype(np.uint8) * 255),
+        )
+
+
+def require_images(data: Selection, purpose: str) -> Images:
+    """Refuse features where pixels are needed."""
+    if not isinstance(data, Images):
+        raise InputError(f"{data.label} holds features, but {purpose} needs images; name the photos instead")
+    return data

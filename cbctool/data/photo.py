@@ -1,0 +1,145 @@
+"""One photo on disk, and how it becomes pixels."""
+
+import hashlib
+import io
+import math
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cbctool.errors import InputError, cause
+
+MOST_PIXELS = 250_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2"}
+SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif"}  # HEIC cannot be read, but must not be passed over in silence
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow refuses twice this
+warnings.filterwarnings("ignore", module=r"PIL\..*")
+
+
+class BadPhoto(InputError):
+    """A photo that --skip-bad may leave out."""
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """A file, or one object in it."""
+
+    path: str
+    name: str
+    label: str | None = None
+    split: str = ""
+    condition: str = ""
+    box: Box | None = None
+    mask: str | None = None
+    """A picture that is non-zero where the photo is occluded."""
+    silhouette: Callable[[], np.ndarray] | None = None
+    """Gives a boolean picture of the object's own pixels."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A decoded photo, upright and cropped."""
+
+    rgb: Image.Image
+    digest: int
+    mask: Image.Image | None = None  # mode L, 0 or 255
+    silhouette: Image.Image | None = None  # likewise
+
+
+def warp(image: Image.Image, size: int) -> np.ndarray:
+    """The whole image as (size, size, 3) uint8."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
+
+
+def warp_mask(mask: Image.Image | None, size: int) -> np.ndarray:
+    """A mask under the same warp, as (size, size) bool. No mask is an empty one."""
+    if mask is None:
+        return np.zeros((size, size), bool)
+    return np.asarray(mask.resize((size, size), Image.Resampling.BOX)) > 127
+
+
+@contextmanager
+def _decoding(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise BadPhoto(f"{path} has more than the limit of {MOST_PIXELS:,} pixels; scale it down") from error
+    except Image.UnidentifiedImageError as error:
+        raise BadPhoto(f"cannot read {path}: it is not an image in a known format; convert it to JPEG") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or cause(error)
+        raise BadPhoto(f"cannot read {path}: {reason}; replace or remove it") from error
+
+
+def inspect(photo: Photo) -> None:
+    """Find nearly every unreadable file at a small part of the cost of decoding it."""
+    with _decoding(photo.path), open(photo.path, "rb") as file, Image.open(file, formats=FORMATS) as image:
+        if image.format == "PNG":
+            image.verify()
+            return
+        file.seek(-2, os.SEEK_END)
+        if not (image.format == "JPEG" and file.read() == b"\xff\xd9"):
+            image.load()
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow clips deep greyscale where it should scale it."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    full = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
+    return Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
+
+
+def _read_mask(path: str) -> np.ndarray:
+    with _decoding(path), Image.open(path, formats=FORMATS) as image:
+        lossy = image.format == "JPEG"
+        upright = ImageOps.exif_transpose(image)
+        values = np.atleast_3d(np.asarray(upright))
+    if upright.mode in ("RGBA", "LA"):  # painted on a transparent layer, or opaque throughout
+        values = values[..., -1:] if values[..., -1].min() == 0 else values[..., :-1]
+    level = values.max(-1)
+    return level > (level.max() // 2 if lossy else 0)  # JPEG rings around every edge
+
+
+def _clip(photo: Photo, width: int, height: int) -> tuple[int, int, int, int]:
+    left, top, right, bottom = photo.box or (0, 0, width, height)
+    box = max(0, math.floor(left)), max(0, math.floor(top)), min(width, math.ceil(right)), min(height, math.ceil(bottom))
+    if box[0] >= box[2] or box[1] >= box[3]:
+        raise BadPhoto(f"the box {photo.box} covers nothing of {photo.path} ({width} x {height}); correct it")
+    return box
+
+
+def load(photo: Photo, silhouette: bool = False) -> Picture:
+    """Decode a photo. Transparency is shown over white, and is the object's silhouette if it has no other."""
+    with _decoding(photo.path):
+        content = Path(photo.path).read_bytes()
+        image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+        ImageOps.exif_transpose(image, in_place=True)
+        whole, box = image.size, _clip(photo, *image.size)
+        image = _eight_bit(image)
+        image = image.crop(box) if photo.box else image
+        outline = None
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+            outline = image.getchannel("A") if np.asarray(image)[..., 3].min() < 128 else None
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+        rgb = image if image.mode == "RGB" else image.convert("RGB")
+
+    def cropped(mask: np.ndarray) -> Image.Image:
+        return Image.fromarray(mask.astype(np.uint8) * 255).resize(whole, Image.Resampling.NEAREST).crop(box)
+
+    if silhouette and photo.silhouette:
+        with _decoding(f"the segmentation of {photo.path}"):
+            outline = cropped(photo.silhouette())
+    digest = int.from_bytes(hashlib.sha256(content).digest()[:8], "big")
+    return Picture(rgb, digest, cropped(_read_mask(photo.mask)) if photo.mask else None, outline)

@@ -1,0 +1,126 @@
+"""Tables and YAML as people save them, and tables that spreadsheets open safely."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import webencodings
+import yaml
+
+from cbctool.errors import InputError, cause
+from cbctool.runtime.files import StrPath
+
+MOST_TABLE_BYTES = 1 << 30
+MOST_YAML_BYTES = 4 << 20
+MOST_YAML_DEPTH = 8
+FORMULA = re.compile(r"'*\s*[=+\-@]")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def read_text(path: StrPath, most_bytes: int = MOST_TABLE_BYTES) -> str:
+    """A UTF-8 file, or a UTF-16 one with its byte-order mark."""
+    if os.path.getsize(path) > most_bytes:
+        raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB; is it the right file?")
+    try:
+        text: str = webencodings.decode(Path(path).read_bytes(), "utf-8", errors="strict")[0]
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from error
+    return text
+
+
+def clean(name: str) -> str:
+    """A name without surrounding space and with its accents composed."""
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def read_rows(path: StrPath) -> list[tuple[int, list[str]]]:
+    """The line number and cells of each row that has any, whether tabs, commas or semicolons part them."""
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    head = [re.sub(r'"[^"]*"', "", line) for line in lines[:100]]
+    votes = Counter({mark: sum(mark in line.strip() for line in head) for mark in "\t;,|"})
+    reader = csv.reader(lines, delimiter=votes.most_common(1)[0][0], skipinitialspace=True)
+    rows = []
+    try:
+        for raw in reader:
+            cells = [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in map(str.strip, raw)]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].lower().startswith(("sep=", "# ")):
+                rows.append((reader.line_num, cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {cause(error)}; is it a CSV or TSV file?") from error
+    return rows
+
+
+def read_pairs(path: StrPath, headers: tuple[set[str], set[str]]) -> list[tuple[str, str]]:
+    """Two columns of a table: those named in a row of `headers`, else the only two, or a YAML mapping."""
+    if Path(path).suffix.lower() in (".yaml", ".yml"):
+        mapping = read_yaml(path)
+        if not all(isinstance(value, str) for value in mapping.values()):
+            raise InputError(f"{path} must have one `name: value` a line, with nothing nested")
+        return [(clean(key), clean(value)) for key, value in mapping.items()]
+    rows, columns, width = read_rows(path), [0, 1], 2
+    for at, (_, cells) in enumerate(rows[:20]):
+        found = [next((i for i, cell in enumerate(cells) if cell.lower() in names), None) for names in headers]
+        if found[0] is not None and found[1] is not None:
+            rows, columns, width = [row for row in rows[at:] if row[1] != cells], [found[0], found[1]], len(cells)
+            break
+    for line, cells in rows:
+        if not max(columns) < len(cells) <= width or not all(cells[i] for i in columns):
+            names = " and ".join(min(names) for names in headers)
+            raise InputError(f"{path}, line {line}: expected two columns, {names}, parted by a tab or a comma")
+    return [(clean(cells[columns[0]]), clean(cells[columns[1]])) for _, cells in rows]
+
+
+class _Loader(yaml.BaseLoader):
+    """Every scalar stays text, so that `no` and `007` remain names, and a repeated key is refused."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            key = Counter(key.value for key, _ in node.value).most_common(1)[0][0]
+            raise yaml.MarkedYAMLError(problem=f"'{key}' is given twice", problem_mark=node.start_mark)
+        return mapping
+
+
+def read_yaml(path: StrPath) -> dict[str, Any]:
+    """A YAML mapping whose leaves are all strings."""
+    text, depth = read_text(path, MOST_YAML_BYTES).expandtabs(4), 0
+    try:
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MOST_YAML_DEPTH:
+                raise InputError(f"{path} nests deeper than the limit of {MOST_YAML_DEPTH} levels")
+        mapping = yaml.load(text, _Loader) or {}
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(f"{where}: not valid YAML ({getattr(error, 'problem', cause(error))})") from error
+    if not isinstance(mapping, dict):
+        raise InputError(f"{path} must be a YAML mapping, with lines like `name: value`")
+    return mapping
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out, so that it can neither break a line nor steer a terminal."""
+    return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def format_table(rows: Iterable[Sequence[object]], delimiter: str = "\t") -> str:
+    """TSV with one line a row, or CSV. An apostrophe guards text that a spreadsheet would run as a formula."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = printable(value) if delimiter == "\t" else value
+        return "'" + text if FORMULA.match(text) else text
+
+    out = io.StringIO()
+    csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows([cell(v) for v in row] for row in rows)
+    return out.getvalue()

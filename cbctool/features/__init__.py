@@ -1,0 +1,1 @@
+"""Backbones, and feature maps from them or from artifacts."""

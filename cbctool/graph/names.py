@@ -1,0 +1,86 @@
+"""Class names: how they are shown, and which synsets they stand for."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from cbctool.data.text import printable, read_pairs
+from cbctool.errors import InputError
+from cbctool.graph.wordnet import word_key, wordnet
+from cbctool.runtime.files import StrPath
+from cbctool.store.index import class_key
+
+SYNSET_HEADERS = ({"class", "label", "name", "class name"}, {"synset", "wnid", "wordnet"})
+
+
+class Unresolved(InputError):
+    """Names that could mean several synsets, or none. The lines after the first are a mapping to edit."""
+
+
+def class_wnids(classes: Sequence[str]) -> list[str | None]:
+    """The wnid of each class that is named by one."""
+    return [name if re.fullmatch(r"n\d{8}", name) and name in wordnet() else None for name in classes]
+
+
+def readable(classes: Sequence[str]) -> list[str]:
+    """Unique names to show. A wnid becomes its first word; ImageNet's two cranes keep their wnids beside that."""
+    names = [wordnet().lemmas(wnid)[0] if wnid else printable(n) for n, wnid in zip(classes, class_wnids(classes))]
+    counts = Counter(names)
+    return [name if counts[name] == 1 or name == own else f"{name} ({printable(own)})" for name, own in zip(names, classes)]
+
+
+def read_synsets(path: StrPath | None) -> dict[str, str]:
+    """A user's map from class names to wnids."""
+    mapping: dict[str, str] = {}
+    for name, value in read_pairs(path, SYNSET_HEADERS) if path else ():
+        if (wnid := wordnet().exact(value)) is None:
+            raise InputError(
+                f"{path}: '{value}' for '{name}' is not a WordNet 3.0 noun; write it like leopard.n.02 or n02128385"
+            )
+        if mapping.setdefault(class_key(name), wnid) != wnid:
+            raise InputError(f"{path} gives '{name}' two different synsets; keep one")
+    return mapping
+
+
+def _imagenet_senses(name: str) -> list[str]:
+    """The ImageNet-1k classes called so, by their first word or by all their words. Case tells two cardigans apart."""
+    net, name = wordnet(), name.replace("_", " ")
+    senses = net.senses.get(word_key(name.split(",")[0]), {}).values()
+    spellings = {w: (net.lemmas(w)[0], ", ".join(net.lemmas(w))) for w in senses if w in net.imagenet}
+    exact = [wnid for wnid, names in spellings.items() if name in names]
+    return exact or [wnid for wnid, names in spellings.items() if name.lower() in map(str.lower, names)]
+
+
+def resolve(classes: Sequence[tuple[str, str | None]], mapping: dict[str, str]) -> list[str]:
+    """The wnid of each (name, wnid or None), never by guessing.
+
+    Names count as ImageNet's only when all the undecided ones are: a `mouse` beside an `aardvark` is not the device.
+    """
+    net = wordnet()
+    known = [
+        mapping.get(class_key(name)) or mapping.get(wnid or "") or net.exact(wnid or name) for name, wnid in classes
+    ]
+    names = [name for (name, _), wnid in zip(classes, known) if wnid is None]
+    senses = {name: _imagenet_senses(name) for name in names}
+    if not all(senses.values()):
+        senses = {name: [w for _, w in sorted(net.senses.get(word_key(name), {}).items())] for name in names}
+    if unclear := {name: wnids for name, wnids in senses.items() if len(wnids) != 1}:
+        raise Unresolved(_template(unclear, {name: wnid for (name, _), wnid in zip(classes, known) if wnid and mapping}))
+    return [wnid or senses[name][0] for (name, _), wnid in zip(classes, known)]
+
+
+def _template(unclear: dict[str, list[str]], settled: dict[str, str]) -> str:
+    net = wordnet()
+    lines = [
+        f"{len(unclear)} class names are ambiguous or unknown in WordNet; save the lines below as synsets.yaml, "
+        "keep one sense of each name by removing its #, and pass --synsets synsets.yaml"
+    ]
+    lines += [f"{json.dumps(name, ensure_ascii=False)}: {net.synset(wnid)}" for name, wnid in settled.items()]
+    for name, wnids in unclear.items():
+        key = json.dumps(name, ensure_ascii=False)
+        for wnid in wnids:
+            kinds = ", ".join(net.lemmas(parent)[0] for parent in net.parents(wnid))
+            lines.append(f"#{key}: {net.synset(wnid)}  # {', '.join(net.lemmas(wnid))}; a kind of {kinds}")
+        lines += [] if wnids else [f"#{key}:  # not in WordNet: name the nearest synset"]
+    return "\n".join(lines)

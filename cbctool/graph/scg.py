@@ -1,0 +1,154 @@
+"""The Shared Component Graph of one model, or of several trained on the same classes."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from cbctool.errors import InputError, UsageError, listing, suggestion
+from cbctool.graph.names import class_wnids, readable
+from cbctool.graph.sharing import softmax_reliance, strengths, strongest
+from cbctool.options import DEFAULT_THRESHOLD, GraphOptions
+from cbctool.store.index import find_classes
+from cbctool.store.model import Model
+
+MOST_EDGES = 1_000_000
+
+
+def decimal(value: float) -> float:
+    """A float32 as its shortest decimal, so that it compares with a threshold as it did in float32."""
+    return float(str(np.float32(value)))
+
+
+def reliances(models: Sequence[Model], options: GraphOptions) -> list[np.ndarray]:
+    """Each model's (classes, parts) array, in the first one's order of classes."""
+    arrays, classes = [], models[0].classes
+    for model in models:
+        order = find_classes(classes, model.classes)
+        if len(model.classes) != len(classes) or (order < 0).any():
+            odd = sorted({*classes} ^ {*model.classes})
+            raise InputError(f"the models differ in the class {listing(odd)}; train them on the same classes")
+        if options.rule == "softmax" and model.class_weights.size == 0:
+            raise UsageError("--rule softmax is for weights that are not probabilities; a CBC needs no rule")
+        arrays.append((softmax_reliance(model.class_weights) if options.rule == "softmax" else model.reliance)[order])
+    return arrays
+
+
+def _agreed(each: np.ndarray, options: GraphOptions) -> np.ndarray:
+    """The highest threshold at which enough of the models have each edge. (models, C, C) -> (C, C)."""
+    needed = max(1, math.ceil(options.min_support * len(each) - 1e-9))
+    return np.sort(each, axis=0)[-needed]
+
+
+def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) -> tuple[float, float]:
+    """The strength of the last of the strongest `edges` edges, and the next lower strength; 0 where there is none."""
+    margin = edges if len(arrays) == 1 else 10 * (edges + len(arrays[0]))
+    for pairs in (margin, len(arrays[0]) ** 2):
+        each = np.stack([strongest(array, pairs) for array in arrays])
+        exact = max(float(s[s > 0].min()) if np.count_nonzero(s) > pairs else 0.0 for s in each)
+        strength = _agreed(each, options)
+        ranked = np.sort(strength[(strength > 0) & (strength >= exact)])[::-1]
+        if len(ranked) > edges and ranked[-1] < ranked[edges - 1]:
+            break
+    last = ranked[:edges].min(initial=1) if len(ranked) else 0
+    return decimal(last), decimal(ranked[ranked < last].max(initial=0))
+
+
+def build(models: Sequence[Model], options: GraphOptions) -> nx.Graph:
+    """An edge joins two classes that both rely on some part more than the threshold.
+
+    With several models, an edge's components are those of the model in which it is strongest.
+    """
+    arrays = reliances(models, options)
+    threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    if options.top:
+        threshold = max(options.threshold or 0.0, _threshold_for(arrays, options, options.top)[1])
+    each = np.stack([strengths(array, threshold) for array in arrays])
+    strength = _agreed(each, options)
+    pairs = np.argwhere(strength > 0)
+    pairs = pairs[np.argsort(-strength[strength > 0], kind="stable")][: options.top]
+    if len(pairs) > MOST_EDGES:
+        raise InputError(f"that gives more than the limit of {MOST_EDGES:,} edges; raise --threshold or use --top")
+
+    labels, wnids = readable(models[0].classes), class_wnids(models[0].classes)
+    graph = nx.Graph(threshold=float(threshold), classes=json.dumps(list(zip(labels, wnids))))
+    graph.add_nodes_from((label, {"wnid": wnid} if wnid else {}) for label, wnid in zip(labels, wnids))
+    above = [array > threshold for array in arrays]
+    for i, j in pairs:
+        best = int(each[:, i, j].argmax())
+        shared = np.flatnonzero(above[best][i] & above[best][j])
+        edge = {"weight": len(shared), "components": ",".join(map(str, shared)), "strength": decimal(strength[i, j])}
+        if len(models) > 1:
+            edge |= {"support": round(float((each[:, i, j] > 0).mean()), 6), "model": best}
+        graph.add_edge(labels[i], labels[j], **edge)
+    return with_clusters(graph)
+
+
+def with_clusters(graph: nx.Graph) -> nx.Graph:
+    """Number the connected clusters from 0, largest first."""
+    for number, cluster in enumerate(sorted(nx.connected_components(graph), key=len, reverse=True)):
+        nx.set_node_attributes(graph, dict.fromkeys(cluster, number), "cluster")
+    return graph
+
+
+def advice(models: Sequence[Model], options: GraphOptions) -> str:
+    """For an empty graph: a threshold that would give edges."""
+    best, _ = _threshold_for(reliances(models, options), options, 1)
+    if best == 0:
+        return "no two classes rely on the same part, so no threshold gives edges"
+    step = 10.0 ** (math.floor(math.log10(best)) - 1)
+    lower = (math.ceil(round(best / step, 6)) - 1) * step
+    return f"no edges: the strongest would be {best:.4g}, so try --threshold {lower:.2g}, or --top N"
+
+
+def restrict(graph: nx.Graph, around: str | None, radius: int, drop_isolated: bool) -> nx.Graph:
+    """The neighbourhood of a class, named by label or wnid, and without the classes that have no edge."""
+    keep = set(graph)
+    if around is not None:
+        by_wnid = {wnid: node for node, wnid in graph.nodes(data="wnid")}
+        found = find_classes([by_wnid.get(around, around)], list(graph))[0]
+        if found < 0:
+            raise InputError(f"there is no class '{around}'; {suggestion(around, graph)}")
+        keep = set(nx.single_source_shortest_path_length(graph, list(graph)[found], radius))
+    smaller = graph.copy()
+    smaller.remove_nodes_from([node for node in graph if node not in keep or (drop_isolated and not graph.degree[node])])
+    return smaller
+
+
+def edge_components(edge: dict[str, Any]) -> list[int]:
+    """The parts that an edge stands for."""
+    return [int(part) for part in edge["components"].split(",")]
+
+
+def sharers(graph: nx.Graph) -> dict[tuple[int, int], list[str]]:
+    """For each (model, component) on an edge, the classes that share it."""
+    classes: dict[tuple[int, int], set[str]] = {}
+    for first, second, edge in graph.edges(data=True):
+        for part in edge_components(edge):
+            classes.setdefault((edge.get("model", 0), part), set()).update((first, second))
+    return {key: sorted(classes[key]) for key in sorted(classes)}
+
+
+def statistics(graph: nx.Graph) -> dict[str, str]:
+    """The figures that the paper gives for its graphs."""
+    clusters = [cluster for cluster in nx.connected_components(graph) if len(cluster) > 1]
+    figures = {
+        "edges": f"{graph.number_of_edges()} at threshold {graph.graph['threshold']:g}",
+        "shared components": str(len(sharers(graph))),
+        "connected classes": f"{sum(map(len, clusters))} of {len(graph)}",
+        "clusters": str(len(clusters)),
+    }
+    if clusters:
+        first, second, edge = max(graph.edges(data=True), key=lambda item: (item[2]["strength"], item[2]["weight"]))
+        hub, degree = max(graph.degree, key=lambda item: item[1])
+        figures |= {
+            "largest cluster": f"{max(map(len, clusters))} classes",
+            "strongest edge": f"{first} - {second} (strength {edge['strength']:.3g}, weight {edge['weight']})",
+            "most connected class": f"{hub} (degree {degree})",
+        }
+        if supports := [support for _, _, support in graph.edges(data="support") if support is not None]:
+            figures["support"] = f"mean {np.mean(supports):.2f}; {supports.count(1.0)} edges are in every model"
+    return figures

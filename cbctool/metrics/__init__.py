@@ -1,0 +1,1 @@
+"""Accuracy and occluder localisation."""

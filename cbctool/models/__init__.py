@@ -1,0 +1,1 @@
+"""The classifier heads and their fitting. Tensors in, tensors out."""

@@ -1,0 +1,101 @@
+"""The soft and the hard model, which differ only in how a position is coded by concepts.
+
+Shapes: P positions, B images, K concepts, J mixture components. Positions come first, because the sum over
+concepts is then one batched matrix product.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cbctool.models.compnet.concepts import LEAST_EXPONENT
+
+UNSEEN = 1e-3
+"""The share of every distribution that is kept for concepts which its images did not show."""
+ACTIVE_CONCEPTS = 1.5
+
+
+class Code(NamedTuple):
+    """Images as concepts."""
+
+    values: Tensor  # (P, B, K)
+    best: Tensor  # (P, B, 1), the highest cosine
+
+    def images(self, which: Tensor | slice) -> "Code":
+        """Some of the images."""
+        return Code(self.values[:, which], self.best[:, which])
+
+
+@dataclass(frozen=True)
+class Soft:
+    """L_pk = exp(kappa mu_k . f_p), kept divided by its largest entry so that no kappa overflows."""
+
+    kappa: float
+
+    def encode(self, cosines: Tensor) -> Code:
+        """(P, B, K) cosines, which are overwritten unless they need a gradient."""
+        best = cosines.detach().amax(-1, keepdim=True)
+        shifted = cosines - best if cosines.requires_grad else cosines.sub_(best)
+        shifted = shifted.mul_(self.kappa)
+        return Code((shifted.clamp_min_(LEAST_EXPONENT) if 2 * self.kappa > -LEAST_EXPONENT else shifted).exp_(), best)
+
+    def log_likelihood(self, code: Code, alpha: Tensor) -> Tensor:
+        """log sum_k alpha_pk L_pk. (P, J, K), or (J, K) for all positions -> (P, B, J)."""
+        return (code.values @ alpha.mT).log() + self.kappa * code.best
+
+    def activity(self, code: Code) -> Tensor:
+        """softmax_k(kappa mu_k . f_p), whose mean over a component's images estimates alpha. (P, B, K)."""
+        return code.values / code.values.sum(-1, keepdim=True)
+
+    def uninformed(self, concepts: int) -> float:
+        """The value of alpha or beta that prefers no concept."""
+        return 1 / concepts
+
+    def tilt(self, alpha: Tensor, offset: Tensor) -> Tensor:
+        """alpha with `offset` added to its logits. (P, J, K), (J, K) -> (P, J, K)."""
+        tilted = alpha * offset.exp()
+        return tilted / tilted.sum(-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Hard:
+    """b_pk = [mu_k . f_p > delta]."""
+
+    delta: float
+
+    def encode(self, cosines: Tensor) -> Code:
+        """(P, B, K) cosines."""
+        return Code((cosines > self.delta).to(cosines.dtype), cosines.detach().amax(-1, keepdim=True))
+
+    def log_likelihood(self, code: Code, alpha: Tensor) -> Tensor:
+        """sum_k b_pk log alpha_pk + (1 - b_pk) log(1 - alpha_pk). Shapes as for the soft model."""
+        absent = (-alpha).log1p()
+        return code.values @ (alpha.log() - absent).mT + absent.sum(-1).unsqueeze(-2)
+
+    def activity(self, code: Code) -> Tensor:
+        """The code itself."""
+        return code.values
+
+    def uninformed(self, concepts: int) -> float:
+        """As many active concepts as usual, but any of them."""
+        return min(0.5, ACTIVE_CONCEPTS / concepts)
+
+    def tilt(self, alpha: Tensor, offset: Tensor) -> Tensor:
+        """As for the soft model."""
+        return (alpha.logit() + offset).sigmoid().clamp(1e-9, 1 - 1e-6)
+
+
+Coding = Soft | Hard
+
+
+def with_unseen(alpha: Tensor, coding: Coding) -> Tensor:
+    """Keep every probability away from 0 and 1."""
+    return (1 - UNSEEN) * alpha + UNSEEN * coding.uninformed(alpha.shape[-1])
+
+
+def choose_delta(cosines: Tensor) -> float:
+    """The delta at which a position has ACTIVE_CONCEPTS active concepts on average. (n, K)."""
+    active = max(1, round(len(cosines) * min(ACTIVE_CONCEPTS, cosines.shape[1] / 2)))
+    return float(cosines.flatten().topk(active).values[-1]) - 1e-6

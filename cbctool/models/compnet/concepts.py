@@ -1,0 +1,89 @@
+"""Visual concepts: a von Mises-Fisher mixture over unit feature vectors, with one concentration for all."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cbctool.errors import InputError
+from cbctool.models.examples import Examples
+from cbctool.options import ConceptOptions
+from cbctool.runtime import ranks
+from cbctool.runtime.device import block_elements, project
+from cbctool.runtime.progress import log, track
+
+SEEDING_VECTORS = 8  # a concept
+TOLERANCE = 1e-3
+LEAST_EXPONENT = -60.0  # lower ones would give denormal numbers, which are very slow
+
+
+@dataclass
+class Statistics:
+    """What an M-step needs. Those of two sets of vectors add up to those of their union."""
+
+    sums: Tensor  # (K, D) of responsibility times vector
+    totals: Tensor  # (3,): vectors, log-likelihood, best cosines
+
+
+def expect(vectors: Tensor, mu: Tensor, kappa: float) -> Statistics:
+    """The E-step, with responsibilities softmax_k(kappa mu_k . f). (n, D), (K, D).
+
+    The log-likelihood is log sum_k exp(kappa mu_k . f) / K, without the density's constant.
+    """
+    statistics = Statistics(torch.zeros_like(mu), mu.new_zeros(3))
+    for block in vectors.split(max(1, block_elements(mu.device) // len(mu))) if len(vectors) else ():
+        weights = project(block, mu)
+        best = weights.amax(1, keepdim=True)
+        total = weights.sub_(best).mul_(kappa).clamp_min_(LEAST_EXPONENT).exp_().sum(1, keepdim=True)
+        statistics.sums.addmm_(weights.div_(total).T, block)
+        statistics.totals[0] += len(block)
+        statistics.totals[1] += (total.log() + kappa * best - math.log(len(mu))).sum()
+        statistics.totals[2] += best.sum()
+    return statistics
+
+
+def maximise(statistics: Statistics, mu: Tensor) -> Tensor:
+    """The M-step: mu_k is its weighted sum, normalised. A concept that explains nothing stays."""
+    length = statistics.sums.norm(dim=1, keepdim=True)
+    return torch.where(length > 1e-12, statistics.sums / length, mu)
+
+
+def seeds(vectors: Tensor, amount: int, random: np.random.Generator) -> Tensor:
+    """k-means++ on the sphere. Fewer than `amount` if the vectors have fewer distinct directions."""
+    vectors = vectors.cpu()
+    distance, chosen = (vectors.norm(dim=1) > 0.5).float() * 2, []
+    while len(chosen) < amount and float(distance.max()) > 1e-4:
+        chosen.append(int((distance / torch.from_numpy(random.exponential(size=len(distance)))).argmax()))
+        distance = torch.minimum(distance, F.threshold(1 - vectors @ vectors[chosen[-1]], 1e-4, 0))
+    return vectors[chosen]
+
+
+def fit(vectors: Tensor, mu: Tensor, kappa: float, iterations: int) -> tuple[Tensor, list[dict[str, float]]]:
+    """EM from `mu` over the vectors of all processes, and the mean figures that each iteration started from."""
+    history: list[dict[str, float]] = []
+    for iteration in track(range(iterations), "Learning concepts", iterations):
+        statistics = expect(vectors, mu, kappa)
+        ranks.add_up(statistics.sums, statistics.totals)
+        mu = maximise(statistics, mu)
+        count, likelihood, cosine = statistics.totals.tolist()
+        history.append({"iteration": iteration, "log_likelihood": likelihood / count, "best_cosine": cosine / count})
+        if iteration and history[-1]["log_likelihood"] - history[-2]["log_likelihood"] < TOLERANCE:
+            break
+    return mu, history
+
+
+def learn_concepts(
+    examples: Examples, layer: int, options: ConceptOptions, seed: int
+) -> tuple[Tensor, list[dict[str, float]]]:
+    """One layer's concepts (K, D), and the history of their fit."""
+    candidates = examples.vectors(layer, max(4096, SEEDING_VECTORS * options.concepts), seed)
+    mu = seeds(candidates, options.concepts, np.random.default_rng(seed)).to(examples.device)
+    if len(mu) == 0:
+        raise InputError("every feature vector is zero, so there are no concepts; are the images blank?")
+    if len(mu) < options.concepts:
+        log.warning(f"the data has too few distinct feature vectors for {options.concepts} concepts; using {len(mu)}")
+    vectors = examples.vectors(layer, options.sample * options.concepts, seed, ranks.rank(), ranks.count())
+    return fit(vectors, mu, options.kappa, options.iterations)

@@ -1,0 +1,47 @@
+"""From the object and occluder terms to class scores."""
+
+import torch
+from torch import Tensor
+
+TIE_WEIGHT = 1e-3
+
+
+def blur(values: Tensor, height: int, sigma: float) -> Tensor:
+    """A Gaussian mean over neighbouring positions, of `sigma` 14ths of the side. (P, ...) -> the same."""
+    if sigma == 0:
+        return values
+
+    def kernel(side: int) -> Tensor:
+        steps = torch.arange(side, device=values.device, dtype=values.dtype) * (14 / side / sigma)
+        weights = (-0.5 * (steps[:, None] - steps).square()).softmax(1)
+        return weights.masked_fill(weights < 1e-12, 0)  # denormal numbers are slow
+
+    width = len(values) // height
+    down = kernel(height) @ values.reshape(height, -1)
+    return (kernel(width) @ down.view(height, width, -1)).view(values.shape)
+
+
+def component_scores(advantage: Tensor) -> Tensor:
+    """mean_p max(E_p, O_p) - mean_p O_p, from the advantage E - O. (P, ...) -> (...).
+
+    O is the same for every class, so leaving it out changes no decision. Where the occluder wins every position
+    all classes would tie at 0; there the score is a small multiple of the mean advantage, which orders them by E.
+    """
+    gain = advantage.relu().mean(0)
+    return torch.where(gain > 0, gain, TIE_WEIGHT * advantage.mean(0))
+
+
+def position_terms(advantage: Tensor) -> Tensor:
+    """Each position's term of `component_scores`. (P,) -> (P,)."""
+    return (advantage.relu() if (advantage > 0).any() else TIE_WEIGHT * advantage) / len(advantage)
+
+
+def class_scores(scores: Tensor, owner: Tensor, classes: int) -> Tensor:
+    """Each class's best component's score. (B, J), (J,) -> (B, C)."""
+    empty = scores.new_full((len(scores), classes), -torch.inf)
+    return empty.scatter_reduce(1, owner.expand_as(scores), scores, "amax")
+
+
+def best_components(scores: Tensor, owner: Tensor, labels: Tensor) -> Tensor:
+    """The best component of each image's given class. (B, J), (J,), (B,) -> (B,)."""
+    return scores.masked_fill(owner != labels[:, None], -torch.inf).argmax(1)

@@ -1,0 +1,1 @@
+"""Where and how a command runs: the device, other processes, progress and files."""

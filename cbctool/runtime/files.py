@@ -1,0 +1,103 @@
+"""Writing files so that a failure at any point loses nothing."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cbctool.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder under TMPDIR that is gone afterwards."""
+    with tempfile.TemporaryDirectory(prefix="cbctool-") as folder:
+        yield Path(folder)
+
+
+def is_stdout(target: StrPath | None) -> bool:
+    """Whether an output means standard output, which must not be opened by name: that would empty a `>>` file."""
+    return target is None or os.fspath(target) in ("-", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")
+
+
+def regular(target: StrPath | None) -> Path | None:
+    """The regular file, present or not, that an output names through any links. None for streams and devices."""
+    if target is None or is_stdout(target) or (os.path.exists(target) and not os.path.isfile(target)):
+        return None
+    return Path(os.path.realpath(target))
+
+
+def check_output(target: StrPath | None, inputs: Iterable[StrPath | None] = ()) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace one of the inputs."""
+    if target is not None and os.path.isdir(target):
+        raise InputError(f"{target} is a folder; name a file to write")
+    if (path := regular(target)) is None:
+        return
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write {target}: the folder {path.parent} does not exist; create it first")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"cannot write {target}: permission denied; choose another place")
+    if path.exists() and any(other and os.path.exists(other) and path.samefile(other) for other in inputs):
+        raise InputError(f"{target} is also an input; write to another name")
+
+
+@contextmanager
+def replacing(target: StrPath | None) -> Iterator[Path]:
+    """A temporary path that becomes `target` only if the block ends well. None is standard output."""
+    check_output(target)
+    if (path := regular(target)) is None:
+        with scratch() as folder:
+            yield folder / "output"
+            with (folder / "output").open("rb") as source:
+                if target is None or is_stdout(target):
+                    shutil.copyfileobj(source, sys.stdout.buffer, 1 << 20)
+                    sys.stdout.buffer.flush()
+                else:
+                    with open(target, "wb") as sink:
+                        shutil.copyfileobj(source, sink, 1 << 20)
+        return
+    partial = path.with_name(f".{path.name[:48]}.{secrets.token_hex(4)}.partial")
+    try:
+        partial.touch(exist_ok=False)
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(target: StrPath | None, content: bytes) -> None:
+    """Replace `target` with `content`, whole or not at all."""
+    with replacing(target) as path:
+        path.write_bytes(content)
+
+
+@contextmanager
+def resume_folder(target: StrPath | None, key: str) -> Iterator[Path | None]:
+    """`TARGET.resume/KEY`, for state that outlives an interruption and goes once the block ends well.
+
+    None when the output is a stream. State that a run with other inputs or options left stays until a run
+    succeeds, so that one mistyped option does not cost hours of work.
+    """
+    if (path := regular(target)) is None:
+        yield None
+        return
+    root = path.with_name(path.name + ".resume")
+    folder = root / key
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+        shutil.rmtree(root)
+    finally:
+        with suppress(OSError):  # only if nothing was saved
+            folder.rmdir()
+            root.rmdir()

@@ -1,0 +1,27 @@
+"""Messages and progress. The library only reports them; the command line decides how they look."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+T = TypeVar("T")
+Display = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+log = logging.getLogger("cbctool")
+
+
+def _no_display(description: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda amount: None)
+
+
+display: Display = _no_display
+"""Opens a bar for (description, total) and gives the function that advances it."""
+
+
+def track(items: Iterable[T], description: str, total: int, size: Callable[[T], int] = lambda item: 1) -> Iterator[T]:
+    """Yield `items`, advancing a progress bar by the size of each."""
+    with display(description, total) as advance:
+        for item in items:
+            yield item
+            advance(size(item))

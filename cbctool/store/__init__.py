@@ -1,0 +1,1 @@
+"""The artifact types. No other package touches HDF5."""

@@ -1,0 +1,123 @@
+"""Images and features artifacts: an index, and large arrays with one chunk an image."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cbctool.errors import InputError
+from cbctool.runtime.files import StrPath
+from cbctool.store.container import Artifact, create
+from cbctool.store.index import UNLABELLED, Index
+from cbctool.store.space import Space
+
+PIXELS = "pixels"  # (N, S, S, 3) uint8
+MASKS = "masks"  # (N, S, ceil(S / 8)) uint8, a bit a pixel
+FEATURES = "features/"  # + layer: (N, H, W, D) float16
+
+
+@dataclass
+class Batch:
+    """Some images with their arrays."""
+
+    index: Index
+    arrays: dict[str, Any]
+    skipped: list[str] = field(default_factory=list)
+    """Names of the unreadable photos that would have been among them."""
+
+    def __len__(self) -> int:
+        """How many of the source's images this accounts for."""
+        return len(self.index) + len(self.skipped)
+
+
+def pack_masks(masks: np.ndarray) -> np.ndarray:
+    """(..., S, S) bool -> bits."""
+    return np.packbits(masks, axis=-1)
+
+
+def unpack_masks(bits: np.ndarray) -> np.ndarray:
+    """Bits -> (..., S, S) bool."""
+    return np.unpackbits(bits, axis=-1, count=bits.shape[-2]).astype(bool)
+
+
+def write_collection(
+    path: StrPath, batches: Iterable[Batch], most: int, space: Space | None, meta: dict[str, Any]
+) -> None:
+    """Stream at most `most` images into a features artifact or, without a space, an images artifact."""
+    kind = "features" if space else "images"
+    indexes, skipped, written = [], list(meta.get("skipped", [])), 0
+    with create(path, kind) as writer:
+        datasets = {}
+        for batch in batches:
+            for name, array in sorted(batch.arrays.items()):
+                if name not in datasets:
+                    datasets[name] = writer.allocate(name, (most, *array.shape[1:]), array.dtype)
+                datasets[name][written : written + len(array)] = array
+            written += len(batch.index)
+            indexes.append(batch.index)
+            skipped += batch.skipped
+        for dataset in datasets.values():
+            dataset.resize(written, axis=0)
+        index = Index.join(indexes)
+        meta = meta | {"kind": kind, "classes": index.classes, "skipped": sorted(skipped)}
+        writer.document("index/names", index.names.tolist())
+        writer.arrays({"labels": index.labels.astype(np.int32), "digests": index.digests}, "index/")
+        for column in ("splits", "conditions"):
+            values, codes = np.unique(getattr(index, column), return_inverse=True)
+            writer.arrays({column: codes.astype(np.int32)}, "index/")
+            meta[column] = values.tolist()
+        writer.document("meta", meta | {"space": space.write(writer) if space else None})
+
+
+class Collection(Artifact):
+    """An open images or features artifact. Only its index is in memory."""
+
+    def __init__(self, path: StrPath, *kinds: str) -> None:
+        super().__init__(path, *(kinds or ("images", "features")))
+        with self.guard():
+            meta = self.meta
+            self.index = Index(
+                classes=list(meta["classes"]),
+                names=np.array(self.document("index/names"), object),
+                labels=self.array("index/labels").astype(np.int64),
+                splits=np.array(meta["splits"], object)[self.array("index/splits")],
+                conditions=np.array(meta["conditions"], object)[self.array("index/conditions")],
+                digests=self.array("index/digests"),
+            )
+            self.space = Space.read(self, meta["space"]) if meta["space"] else None
+            self.made_by: list[dict[str, Any]] = meta.get("made_by", [])
+            self.masked = MASKS in self.datasets
+            self.array_names = [FEATURES + layer for layer in self.space.layers] if self.space else [PIXELS]
+            self.array_names += [MASKS] * self.masked
+            self._check()
+
+    def _check(self) -> None:
+        index = self.index
+        lengths = {len(dataset) for name, dataset in self.datasets.items() if name in self.array_names}
+        if lengths - {len(index)} or {len(index.names), len(index.splits), len(index.digests)} != {len(index)}:
+            raise ValueError("its arrays differ in length")
+        if ((index.labels < UNLABELLED) | (index.labels >= len(index.classes))).any():
+            raise ValueError("a label is out of range")
+        for layer, shape in self.space.shapes.items() if self.space and len(index) else ():
+            if list(self.datasets[FEATURES + layer].shape[1:]) != shape:
+                raise ValueError(f"layer {layer} has the wrong shape")
+
+    def rows(self, name: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Rows of one array. A loop, because HDF5 is far slower when indexed with a list."""
+        with self.guard():
+            dataset = self.datasets[name]
+            array = np.empty((len(rows), *dataset.shape[1:]), dataset.dtype)
+            for i, row in enumerate(rows):
+                array[i] = dataset[int(row)]
+        if array.dtype == np.float16 and array.size and (array.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
+            raise InputError(f"{self.label} holds features that are not finite; extract them again")
+        return array
+
+    def batches(self, size: int = 16) -> Iterator[Batch]:
+        """Everything, in order."""
+        if skipped := self.meta["skipped"]:
+            yield Batch(self.index[:0], {}, skipped)
+        for start in range(0, len(self.index), size):
+            rows = np.arange(start, min(start + size, len(self.index)))
+            yield Batch(self.index[rows], {name: self.rows(name, rows) for name in self.array_names})

@@ -1,0 +1,110 @@
+"""What is known about each image of a set, apart from its pixels."""
+
+import hashlib
+import json
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cbctool.errors import InputError, listing, suggestion
+
+UNLABELLED = -1
+SYNONYMS = {"airplane": "aeroplane", "motorcycle": "motorbike"}
+COLUMNS = ("names", "labels", "splits", "conditions", "digests")
+
+
+def digest_of(value: Any) -> str:
+    """A short digest of anything that JSON can write."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def class_key(name: str) -> str:
+    """What two spellings of one class have in common: accents composed, and VOC's word for COCO's."""
+    name = unicodedata.normalize("NFC", name)
+    return SYNONYMS.get(name, name)
+
+
+def find_classes(names: Iterable[str], among: Sequence[str]) -> np.ndarray:
+    """Each name's position in `among`, or -1. The exact name wins over a synonym."""
+    exact = {name: i for i, name in enumerate(among)}
+    loose = {class_key(name): i for i, name in enumerate(among)}
+    return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int64)
+
+
+@dataclass(frozen=True)
+class Index:
+    """A table with a row an image."""
+
+    classes: list[str]
+    names: np.ndarray  # (N,) str, relative to the set's root
+    labels: np.ndarray  # (N,) position in `classes`, or UNLABELLED
+    splits: np.ndarray  # (N,) str, empty where the set has none
+    conditions: np.ndarray  # (N,) str, likewise
+    digests: np.ndarray  # (N,) uint64 of the source file; 0 until it has been read
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Index":
+        return replace(self, **{column: getattr(self, column)[rows] for column in COLUMNS})
+
+    @staticmethod
+    def join(parts: Sequence["Index"]) -> "Index":
+        """The rows of several tables over the same classes."""
+        return replace(parts[0], **{c: np.concatenate([getattr(part, c) for part in parts]) for c in COLUMNS})
+
+    def digest(self) -> str:
+        """A digest of the whole table."""
+        return digest_of([self.classes, *(getattr(self, column).tolist() for column in COLUMNS)])
+
+    def present(self) -> list[str]:
+        """The classes that have images."""
+        return [self.classes[label] for label in np.unique(self.labels) if label != UNLABELLED]
+
+    def relabelled(self, classes: Sequence[str], owner: str = "the model") -> "Index":
+        """The same rows, labelled by position in `classes`. Classes are matched by name."""
+        present = self.present()
+        if missing := [name for name, found in zip(present, find_classes(present, classes)) if found < 0]:
+            raise InputError(f"{owner} lacks the class {listing(missing)}; choose classes it has with --classes")
+        positions = np.append(find_classes(self.classes, classes), UNLABELLED)
+        return replace(self, classes=list(classes), labels=positions[self.labels])
+
+    def rows_of_classes(self, wanted: Sequence[str]) -> np.ndarray:
+        """A mask of the rows in the wanted classes. An entry that is no class's name is a comma-separated list."""
+        whole = find_classes(wanted, self.classes) >= 0
+        names = [part.strip() for name, ok in zip(wanted, whole) for part in ([name] if ok else name.split(","))]
+        positions = find_classes(names, self.classes)
+        for name in np.array(names, object)[positions < 0]:
+            raise InputError(f"there is no class '{name}'; {suggestion(name, self.classes)}")
+        return np.isin(self.labels, positions)
+
+    def require_labels(self, source: str) -> None:
+        """Refuse images without a class."""
+        if (missing := self.labels == UNLABELLED).any():
+            raise InputError(
+                f"{source}: {missing.sum()} images have no class, such as {self.names[missing][0]}; "
+                "put each in a folder named after its class, or give a list with labels"
+            )
+
+
+def rows_by_label(labels: np.ndarray, classes: int) -> list[np.ndarray]:
+    """For each class, its rows in order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.searchsorted(labels[order], np.arange(1, classes)))
+
+
+def stratified_share(labels: np.ndarray, groups: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """A mask of about `share` of each class, never all of it. Rows of one group stay on one side."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    in_order = np.argsort(first)  # so that the choice does not depend on the groups' values
+    chosen = np.zeros(len(first), bool)
+    random = np.random.default_rng(seed)
+    for members in rows_by_label(labels[first[in_order]], labels.max() + 1):
+        if share > 0 and len(members) > 1:
+            amount = int(np.clip(round(share * len(members)), 1, len(members) - 1))
+            chosen[in_order[random.permutation(members)[:amount]]] = True
+    mask = chosen[group]
+    return mask & ~np.isin(group, group[~np.isin(labels, labels[~mask])])

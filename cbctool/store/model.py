@@ -1,0 +1,93 @@
+"""Model and concepts artifacts, as plain arrays. `cbctool.models` gives them behaviour."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cbctool.runtime.files import StrPath
+from cbctool.store.container import Artifact, Writer, create
+from cbctool.store.space import Space
+
+CONCEPTS = "concepts"
+GATE = "gate"
+DESCRIBED = ("head", "classes", "settings", "temperature", "history", "made_by")
+ARRAYS = ("reliance", "class_weights", "digests", "held_out")
+
+
+def _no_digests() -> np.ndarray:
+    return np.zeros(0, np.uint64)
+
+
+def _no_weights() -> np.ndarray:
+    return np.zeros((0, 0), np.float32)
+
+
+@dataclass
+class Model:
+    """A classifier, or with the head `concepts` the visual concepts that one starts from."""
+
+    head: str
+    classes: list[str]
+    space: Space | None = None
+    """None for a gate, whose members have their own, and for imported weights."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    reliance: np.ndarray = field(default_factory=_no_weights)
+    """(classes, parts) in [0, 1]: how much each class relies on each part."""
+    class_weights: np.ndarray = field(default_factory=_no_weights)
+    """The raw weights that `reliance` was derived from. Empty for a CBC, whose reliance is r+ itself."""
+    temperature: float = 1.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    made_by: list[dict[str, Any]] = field(default_factory=list)
+    """The commands that made it, oldest first, each with its options."""
+    digests: np.ndarray = field(default_factory=_no_digests)
+    """Of every photo that it was made from, sorted."""
+    held_out: np.ndarray = field(default_factory=_no_digests)
+    """Of those among them that were kept for validation."""
+    members: list["Model"] = field(default_factory=list)
+
+    def spaces(self) -> list[Space]:
+        """The feature spaces that it needs."""
+        return [self.space] if self.space else [space for member in self.members for space in member.spaces()]
+
+
+def write_model(path: StrPath, model: Model) -> None:
+    """Write a model or concepts artifact."""
+    kind = CONCEPTS if model.head == CONCEPTS else "model"
+    with create(path, kind) as writer:
+        writer.document("meta", _write(writer, model, "") | {"kind": kind})
+
+
+def _write(writer: Writer, model: Model, prefix: str) -> dict[str, Any]:
+    writer.arrays({name: getattr(model, name) for name in ARRAYS}, prefix)
+    writer.arrays(model.parameters, f"{prefix}parameters/")
+    return {name: getattr(model, name) for name in DESCRIBED} | {
+        "space": model.space.write(writer, prefix) if model.space else None,
+        "members": [_write(writer, member, f"{prefix}members/{i}/") for i, member in enumerate(model.members)],
+    }
+
+
+def read_model(path: StrPath, *kinds: str, parameters: bool = True) -> Model:
+    """Read a model, or an artifact of one of `kinds`. Without `parameters`, only what a graph needs."""
+    artifact = Artifact(path, *(kinds or ("model",)))
+    with artifact.guard():
+        return _read(artifact, artifact.meta, "", parameters)
+
+
+def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: bool) -> Model:
+    model = Model(
+        **{name: meta[name] for name in DESCRIBED},
+        space=Space.read(artifact, meta["space"], prefix, parameters) if meta["space"] else None,
+        parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
+        members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
+    )
+    for name in ARRAYS:
+        setattr(model, name, artifact.array(prefix + name))
+    if model.reliance.ndim != 2 or len(model.reliance) != len(model.classes):
+        raise ValueError("reliance does not have a row a class")
+    if not ((model.reliance >= 0) & (model.reliance <= 1)).all():
+        raise ValueError("reliance is outside [0, 1]")
+    if not all(np.isfinite(array).all() for array in model.parameters.values()):
+        raise ValueError("a parameter is not finite")
+    return model

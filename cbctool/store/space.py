@@ -1,0 +1,67 @@
+"""Feature spaces: everything that decides what a feature vector means."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from cbctool.errors import InputError, listing
+from cbctool.store.container import Artifact, Writer
+from cbctool.store.index import digest_of
+
+
+@dataclass(frozen=True)
+class Space:
+    """A backbone, its preprocessing and some of its layers."""
+
+    backbone: str
+    weights_digest: str
+    size: int
+    mean: list[float]
+    std: list[float]
+    shapes: dict[str, list[int]]  # layer -> [H, W, D]
+    weights: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    """The backbone's weights, if they were changed or came from a file."""
+
+    @property
+    def layers(self) -> list[str]:
+        """The layers, finest lattice first."""
+        return sorted(self.shapes, key=lambda layer: (-self.shapes[layer][0], layer))
+
+    @property
+    def network(self) -> str:
+        """A digest of all but the layers: spaces that share it can be extracted in one pass."""
+        return digest_of([self.weights_digest, self.size, self.mean, self.std])
+
+    def fingerprint(self, layer: str) -> str:
+        """Features belong together when this is the same, whichever images made them."""
+        return digest_of([self.network, layer])
+
+    def __str__(self) -> str:
+        return f"{self.backbone} {'+'.join(self.layers)} at {self.size} px (weights {self.weights_digest[:8]})"
+
+    def pick(self, layers: list[str]) -> "Space":
+        """The same space with only these layers, or all if none are named."""
+        if missing := [layer for layer in layers if layer not in self.shapes]:
+            raise InputError(f"there is no layer {listing(missing)} in {self}; choose from those, or extract it")
+        return replace(self, shapes={layer: self.shapes[layer] for layer in layers}) if layers else self
+
+    def holds(self, other: "Space") -> bool:
+        """Whether features of this space include those of the other."""
+        return self.network == other.network and other.shapes.keys() <= self.shapes.keys()
+
+    def describe(self) -> dict[str, Any]:
+        """All but the weights, as JSON."""
+        described = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "weights"}
+        return described | {"fingerprints": {layer: self.fingerprint(layer) for layer in self.layers}}
+
+    def write(self, writer: Writer, prefix: str = "") -> dict[str, Any]:
+        """Store the weights, and return the description for the artifact's metadata."""
+        writer.arrays(self.weights, f"{prefix}backbone/")
+        return self.describe()
+
+    @staticmethod
+    def read(artifact: Artifact, described: dict[str, Any], prefix: str = "", weights: bool = True) -> "Space":
+        """The inverse of `write`."""
+        values = {name: value for name, value in described.items() if name != "fingerprints"}
+        return Space(**values, weights=artifact.arrays(f"{prefix}backbone/") if weights else {})
