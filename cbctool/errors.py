@@ -7,6 +7,8 @@ from collections.abc import Iterable
 class InputError(Exception):
     """Bad input. The message is one line that names the cause and the remedy."""
 
+    several_lines = False
+
 
 class UsageError(InputError):
     """Options that are out of range or do not go together."""

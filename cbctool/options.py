@@ -16,6 +16,8 @@ DEFAULT_SIZE = 224
 DEFAULT_THRESHOLD = 0.8
 Kind = Literal["white", "noise", "texture", "object"]
 Level = Literal["L0", "L1", "L2", "L3"]
+PlotFormat = Literal["png", "svg", "pdf"]
+GraphFormat = Literal["gml", "graphml", "dot", "json", "html", "svg", "png", "pdf"]
 
 
 def option(default: Any, help: str, low: float = -math.inf, high: float = math.inf, metavar: str | None = None) -> Any:
@@ -40,7 +42,8 @@ class Options:
     def record(self) -> dict[str, Any]:
         """The values for an artifact's metadata, which holds no paths."""
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        return {name: value.absolute().name if isinstance(value, Path) else value for name, value in values.items()}
+        paths = [item.name for item in fields(self) if item.type == Path | None and values[item.name]]
+        return values | {name: Path(values[name]).absolute().name for name in paths}
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,9 @@ class Extraction(Options):
 class Compute(Options):
     """Where the work runs."""
 
-    device: str | None = option(None, "cpu, cuda, cuda:N or mps. Default: CUDA, else MPS, else the CPU.", metavar="NAME")
+    device: str | None = option(
+        None, "cpu, cuda, cuda:N or mps. Default: CUDA, else MPS, else the CPU.", metavar="NAME"
+    )
     seed: int = option(0, "The seed of every random choice.", 0, 2**32 - 1)
     batch_size: int | None = option(None, "Images at a time. Default: chosen for the task and the device.", 1)
     cache: float = option(0.5, "The share of a GPU's free memory in which features may be kept.", 0, 0.9)

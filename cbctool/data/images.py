@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, pack_mask
 from cbctool.store.index import UNLABELLED, Index, digest_of
 
 
-class Selection:
+class Selection(ABC):
     """Some rows of a source of images or features."""
 
     def __init__(self, label: str, index: Index, made_by: list[dict[str, Any]]) -> None:
@@ -33,9 +33,23 @@ class Selection:
         self.index = index
         self.rows = np.arange(len(index))
         self.made_by = made_by
+        self.skipped: list[str] = []
+        """Photos that an earlier command left out."""
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @abstractmethod
+    def identity(self) -> str:
+        """A digest that changes when the images, or what was done to them, do."""
+
+    def path(self, name: str) -> str:
+        """An image's name as the user would write it."""
+        return os.path.join(self.root, name)
+
+    def files(self) -> Iterator[str]:
+        """The files that it reads, apart from the one that was named."""
+        return iter(())
 
     def select(self, rows: np.ndarray | slice) -> Self:
         """Fewer rows of the same source."""
@@ -50,16 +64,15 @@ class Stored(Selection):
     def __init__(self, collection: Collection) -> None:
         super().__init__(collection.label, collection.index, collection.made_by)
         self.collection = collection
-        self.masked = collection.masked
+        self.masked, self.skipped = collection.masked, collection.meta["skipped"]
         if not os.path.isfile(collection.label):  # it came through a pipe
             self.name = collection.meta.get("name", self.name)
 
     def identity(self) -> str:
-        """A digest that changes when the images or what was done to them do."""
         return digest_of([self.index.digest(), self.collection.meta])
 
 
-class Images(Selection, ABC):
+class Images(Selection):
     """Images that can be decoded."""
 
     masked: bool
@@ -69,12 +82,8 @@ class Images(Selection, ABC):
     def picture(self, i: int, silhouette: bool = False) -> Picture:
         """Image `i`, before it is warped."""
 
-    @abstractmethod
-    def identity(self) -> str:
-        """A digest that changes when the images do."""
-
     def portable_identity(self) -> str:
-        """Likewise, but the same for a copy of the images on another machine."""
+        """Like `identity`, but the same for a copy of the images on another machine."""
         return self.identity()
 
     def inspect(self) -> None:
@@ -109,6 +118,7 @@ class Images(Selection, ABC):
                 replace(index[read], digests=np.array([digest for digest, _ in good], np.uint64)),
                 {name: np.stack([arrays[name] for _, arrays in good]) for name in (good[0][1] if good else ())},
                 index.names[~read].tolist(),
+                start + np.flatnonzero(read),
             )
 
 
@@ -132,7 +142,10 @@ class PhotoSet(Images):
 
     def photos(self) -> list[Photo]:
         """The selected photos."""
-        return [self.items[row] for row in self.rows]
+        return [self.items[row] for row in self.rows.tolist()]
+
+    def files(self) -> Iterator[str]:
+        return (path for photo in self.items for path in (photo.path, photo.mask) if path)
 
     def picture(self, i: int, silhouette: bool = False) -> Picture:
         return photos.load(self.items[self.rows[i]], silhouette)
@@ -184,3 +197,13 @@ def require_images(data: Selection, purpose: str) -> Images:
     if not isinstance(data, Images):
         raise InputError(f"{data.label} holds features, but {purpose} needs images; name the photos instead")
     return data
+
+
+def some_read(batches: Iterable[Batch], label: str) -> Iterator[Batch]:
+    """The batches, and then an error if --skip-bad left nothing of them."""
+    images = 0
+    for batch in batches:
+        images += len(batch.index)
+        yield batch
+    if not images:
+        raise InputError(f"no photo of {label} can be read; replace them")

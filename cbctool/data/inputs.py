@@ -41,7 +41,8 @@ def open_each(paths: Paths, reading: Reading, splits: tuple[str, ...] = EVERYTHI
     """
     sets: list[Selection] = []
     for single, run in groupby(as_list(paths), _is_photo):
-        sets += [_single_photos(list(run), reading)] if single else [_open(path, reading) for path in run]
+        named = list(run)
+        sets += [_single_photos(named, reading)] if single else [_open(path, reading) for path in named]
     return [_choose(data, reading, splits) for data in sets]
 
 

@@ -60,7 +60,7 @@ def rectangle(target: np.ndarray, random: Random) -> np.ndarray:
 
 def placed(cutouts: Sequence[Image.Image], target: np.ndarray, random: Random) -> np.ndarray:
     """A random cut-out, scaled and centred on a point of the target, as RGBA with hard edges."""
-    cutout, (y, x) = cutouts[random.integers(len(cutouts))], _centre(target, random)
+    cutout, (y, x) = cutouts[int(random.integers(len(cutouts)))], _centre(target, random)
     scale = random.uniform(0.5, 1.25) * max(target.any(0).sum(), target.any(1).sum()) / max(cutout.size)
     width, height = (max(1, round(side * scale)) for side in cutout.size)
     canvas = Image.new("RGBA", target.shape)

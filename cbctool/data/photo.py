@@ -113,7 +113,12 @@ def _read_mask(path: str) -> np.ndarray:
 
 def _clip(photo: Photo, width: int, height: int) -> tuple[int, int, int, int]:
     left, top, right, bottom = photo.box or (0, 0, width, height)
-    box = max(0, math.floor(left)), max(0, math.floor(top)), min(width, math.ceil(right)), min(height, math.ceil(bottom))
+    box = (
+        max(0, math.floor(left)),
+        max(0, math.floor(top)),
+        min(width, math.ceil(right)),
+        min(height, math.ceil(bottom)),
+    )
     if box[0] >= box[2] or box[1] >= box[3]:
         raise BadPhoto(f"the box {photo.box} covers nothing of {photo.path} ({width} x {height}); correct it")
     return box

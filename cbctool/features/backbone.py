@@ -1,7 +1,7 @@
 """Backbones: from pixels to a lattice of feature vectors for each layer."""
 
 import math
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,8 @@ class _Enough(Exception):
     """Stops a forward pass once every wanted layer has been seen."""
 
 
-def _trunk(state: dict[str, Tensor]) -> dict[str, Tensor]:
+def trunk(state: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Weights without those of the classifier."""
     return {name: tensor for name, tensor in state.items() if not name.startswith(HEADS)}
 
 
@@ -40,7 +41,7 @@ def _create(name: str, size: int, state: dict[str, Tensor] | None = None) -> nn.
     """A timm model without its classifier. timm converts a `state` saved by other code, or for another size."""
     import timm
 
-    fixed = {"img_size": size} if pretrained_config(name).fixed_input_size else {}
+    fixed: dict[str, Any] = {"img_size": size} if pretrained_config(name).fixed_input_size else {}
     overlay = {"state_dict": dict(state), "custom_load": False} if state else None
     model = timm.create_model(name, bool(state), pretrained_cfg_overlay=overlay, num_classes=0, **fixed)
     for head in HEADS:
@@ -57,7 +58,7 @@ class Backbone(nn.Module):
 
     def __init__(self, network: nn.Module, space: Space, layers: list[str]) -> None:
         super().__init__()
-        self.network: Any = network.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: Any = network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
         self.register_buffer("mean", 255 * torch.tensor(space.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(space.std), persistent=False)
         preset, modules = find_preset(space.backbone), dict(network.named_modules())
@@ -94,7 +95,7 @@ class Backbone(nn.Module):
         # float16 rounds eight times more finely than bfloat16, whose range only gradients need.
         precision = torch.bfloat16 if torch.is_grad_enabled() else torch.float16
         try:
-            with suppress(_Enough), torch.autocast("cuda", precision) if pixels.is_cuda else suppress():
+            with suppress(_Enough), torch.autocast("cuda", precision) if pixels.is_cuda else nullcontext():
                 last = self.network.forward_features(images)
                 if self.last:
                     outputs[self.last] = last
@@ -133,7 +134,7 @@ def new_backbone(options: Extraction) -> Backbone:
         return Backbone(Pixels(), Space(name, name, size, [0.5] * 3, [0.5] * 3, {}), layers)
     config = pretrained_config(name)
     state = read_state(options.weights or hub_file(name))
-    space = Space(name, digest_weights(_trunk(state)), size, list(config.mean), list(config.std), {})
+    space = Space(name, digest_weights(trunk(state)), size, list(config.mean), list(config.std), {})
     try:
         network = _create(name, size, state)
     except (RuntimeError, KeyError, AssertionError, ValueError) as error:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cbctool.data.images import Images, Selection, Stored
+from cbctool.data.images import Images, Selection, Stored, some_read
 from cbctool.errors import InputError
-from cbctool.features.backbone import Backbone, new_backbone, recorded_backbone, storable
+from cbctool.features.backbone import Backbone, new_backbone, recorded_backbone, storable, trunk
 from cbctool.features.presets import find_preset, layer_names
 from cbctool.features.weights import digest_weights, read_state
 from cbctool.options import Compute, Extraction
@@ -24,16 +24,13 @@ ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
 
 def check_options(space: Space, options: Extraction, source: str) -> None:
     """Refuse extraction options that contradict what an artifact records, rather than ignore them."""
-    from cbctool.features.backbone import HEADS
-
     wrong = None
     if options.backbone and find_preset(options.backbone).model != space.backbone:
         wrong = f"--backbone {options.backbone}"
     elif options.size and options.size != space.size:
         wrong = f"--size {options.size}"
-    elif options.weights:
-        state = {name: value for name, value in read_state(options.weights).items() if not name.startswith(HEADS)}
-        wrong = f"--weights {options.weights}" if digest_weights(state) != space.weights_digest else None
+    elif options.weights and digest_weights(trunk(read_state(options.weights))) != space.weights_digest:
+        wrong = f"--weights {options.weights}"
     if wrong:
         raise InputError(f"{source} has features of {space}, which {wrong} contradicts; leave that option out")
 
@@ -44,12 +41,20 @@ def picked(space: Space, options: Extraction, source: str) -> Space:
     return space.pick(layer_names(space.backbone, options.layer))
 
 
+def whole(space: Space, options: Extraction) -> Space:
+    """A model's space, of which the options cannot pick a part."""
+    check_options(space, options, "the model")
+    if options.layer and not {*space.layers} <= {*layer_names(space.backbone, options.layer)}:
+        raise InputError(f"the model needs features of {space}, which --layer contradicts; leave that option out")
+    return space
+
+
 def stored_space(data: Stored, needed: Space) -> Space:
     """`needed`, if the artifact holds it."""
     held = data.collection.space
     if not held or not held.holds(needed):
         raise InputError(
-            f"{data.label} has features of {held}, but the model needs {needed}; "
+            f"{data.label} has features of {held}, but the model or concepts need {needed}; "
             "give images, or extract with `extract-features --like MODEL`"
         )
     return needed
@@ -110,6 +115,15 @@ def extract(images: Images, backbone: Backbone, compute: Compute) -> Iterator[Ba
     return track(extracted(backbone, images.batches(backbone.space.size, size)), "Extracting", len(images), len)
 
 
+def merged_spaces(spaces: Iterable[Space]) -> list[Space]:
+    """One space for each distinct network, with all the layers that are needed of it."""
+    merged: dict[str, Space] = {}
+    for space in spaces:
+        other = merged.setdefault(space.network, space)
+        merged[space.network] = replace(other, shapes=other.shapes | space.shapes)
+    return list(merged.values())
+
+
 class FeatureStream:
     """The features that some models need, batch by batch on the device, keyed by fingerprint.
 
@@ -117,24 +131,27 @@ class FeatureStream:
     """
 
     def __init__(self, spaces: Sequence[Space], options: Extraction, compute: Compute, device: torch.device) -> None:
-        merged: dict[str, Space] = {}
-        for space in spaces:
-            other = merged.setdefault(space.network, space)
-            merged[space.network] = replace(other, shapes=other.shapes | space.shapes)
-        self.spaces, self.options, self.compute, self.device = list(merged.values()), options, compute, device
+        self.spaces, self.options, self.compute, self.device = merged_spaces(spaces), options, compute, device
         self._backbones: list[Backbone] = []
         if len(self.spaces) == 1:
-            check_options(self.spaces[0], options, "the model")
+            whole(self.spaces[0], options)
 
     def backbones(self) -> list[Backbone]:
         """Loaded when images first need them."""
         self._backbones = self._backbones or [backbone_for(space, self.options, self.device) for space in self.spaces]
         return self._backbones
 
-    def __call__(self, data: Selection, description: str = "Scoring") -> Iterator[Batch]:
+    def check(self, data: Selection) -> None:
+        """Refuse, before any work, unreadable photos and features of another space."""
         if isinstance(data, Images):
             data.inspect()
-            batches = self._from_images(data)
+        elif isinstance(data, Stored):
+            for space in self.spaces:
+                stored_space(data, space)
+
+    def __call__(self, data: Selection, description: str = "Scoring") -> Iterator[Batch]:
+        if isinstance(data, Images):
+            batches = some_read(self._from_images(data), data.label)
         else:
             assert isinstance(data, Stored)
             batches = self._from_artifact(data)
@@ -158,6 +175,6 @@ class FeatureStream:
             rows = data.rows[start : start + size]
             arrays: dict[str, np.ndarray | Tensor] = {MASKS: data.collection.rows(MASKS, rows)} if data.masked else {}
             arrays |= {key: upload(data.collection.rows(name, rows), self.device) for key, name in names.items()}
-            return Batch(data.index[start : start + size], arrays)
+            return Batch(data.index[start : start + size], arrays, positions=start + np.arange(len(rows)))
 
         return ahead(read, range(0, len(data), size))

@@ -1,6 +1,7 @@
 """Graphs as text: GML, GraphML, DOT and JSON."""
 
 import json
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +10,9 @@ from xml.etree.ElementTree import ParseError
 import networkx as nx
 import numpy as np
 
-from cbctool.data.text import read_text
 from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
+from cbctool.text import read_text
 
 MOST_GRAPH_BYTES = 128 << 20
 
@@ -89,13 +90,17 @@ def _parse(text: str) -> nx.Graph:
 
 def read_graph(path: StrPath) -> nx.Graph:
     """A simple undirected graph from GML, GraphML or JSON. Every node has a `label`, which need not be unique."""
+    if not os.path.isfile(path):
+        raise InputError(f"{path} is not a file; name a graph from scg, or a model")
     if not (text := read_text(path, MOST_GRAPH_BYTES).strip()):
         raise InputError(f"{path} is empty: the command that wrote it failed; run that again")
     try:
         graph = nx.Graph(_parse(text))
     except (nx.NetworkXError, ParseError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = "it nests too deeply" if isinstance(error, RecursionError) else cause(error)[:80]
-        raise InputError(f"{path} is not a model or a GML, GraphML or JSON graph ({reason}); make one with scg") from error
+        raise InputError(
+            f"{path} is not a model or a GML, GraphML or JSON graph ({reason}); make one with scg"
+        ) from error
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     for node, data in graph.nodes(data=True):
         data["label"] = str(data.get("label", data.get("name", node)))

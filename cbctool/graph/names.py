@@ -5,17 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from cbctool.data.text import printable, read_pairs
 from cbctool.errors import InputError
 from cbctool.graph.wordnet import word_key, wordnet
 from cbctool.runtime.files import StrPath
 from cbctool.store.index import class_key
+from cbctool.text import printable, read_pairs
 
 SYNSET_HEADERS = ({"class", "label", "name", "class name"}, {"synset", "wnid", "wordnet"})
 
 
 class Unresolved(InputError):
     """Names that could mean several synsets, or none. The lines after the first are a mapping to edit."""
+
+    several_lines = True
 
 
 def class_wnids(classes: Sequence[str]) -> list[str | None]:
@@ -27,7 +29,9 @@ def readable(classes: Sequence[str]) -> list[str]:
     """Unique names to show. A wnid becomes its first word; ImageNet's two cranes keep their wnids beside that."""
     names = [wordnet().lemmas(wnid)[0] if wnid else printable(n) for n, wnid in zip(classes, class_wnids(classes))]
     counts = Counter(names)
-    return [name if counts[name] == 1 or name == own else f"{name} ({printable(own)})" for name, own in zip(names, classes)]
+    return [
+        name if counts[name] == 1 or name == own else f"{name} ({printable(own)})" for name, own in zip(names, classes)
+    ]
 
 
 def read_synsets(path: StrPath | None) -> dict[str, str]:
@@ -66,7 +70,9 @@ def resolve(classes: Sequence[tuple[str, str | None]], mapping: dict[str, str]) 
     if not all(senses.values()):
         senses = {name: [w for _, w in sorted(net.senses.get(word_key(name), {}).items())] for name in names}
     if unclear := {name: wnids for name, wnids in senses.items() if len(wnids) != 1}:
-        raise Unresolved(_template(unclear, {name: wnid for (name, _), wnid in zip(classes, known) if wnid and mapping}))
+        raise Unresolved(
+            _template(unclear, {name: wnid for (name, _), wnid in zip(classes, known) if wnid and mapping})
+        )
     return [wnid or senses[name][0] for (name, _), wnid in zip(classes, known)]
 
 

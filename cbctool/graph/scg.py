@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -16,6 +17,8 @@ from cbctool.store.index import find_classes
 from cbctool.store.model import Model
 
 MOST_EDGES = 1_000_000
+WEAKER_EDGES = 1  # a class
+WEAKEST = 0.05
 
 
 def decimal(value: float) -> float:
@@ -114,8 +117,26 @@ def restrict(graph: nx.Graph, around: str | None, radius: int, drop_isolated: bo
             raise InputError(f"there is no class '{around}'; {suggestion(around, graph)}")
         keep = set(nx.single_source_shortest_path_length(graph, list(graph)[found], radius))
     smaller = graph.copy()
-    smaller.remove_nodes_from([node for node in graph if node not in keep or (drop_isolated and not graph.degree[node])])
+    smaller.remove_nodes_from(
+        [node for node in graph if node not in keep or (drop_isolated and not graph.degree[node])]
+    )
     return smaller
+
+
+def weaker(models: Sequence[Model], options: GraphOptions, graph: nx.Graph) -> nx.Graph:
+    """`graph` with the next weaker edges among its classes too, for a slider to go below the threshold."""
+    most = min(graph.number_of_edges() + WEAKER_EDGES * len(models[0].classes), MOST_EDGES)
+    wider = build(models, replace(options, threshold=min(graph.graph["threshold"], WEAKEST), top=most))
+    wider.remove_nodes_from([node for node in list(wider) if node not in graph])
+    wider.remove_edges_from([(u, v) for u, v, s in wider.edges(data="strength") if s > graph.graph["threshold"]])
+    wider.add_edges_from(graph.edges(data=True))
+    wider.graph["threshold"] = min(wider.graph["threshold"], graph.graph["threshold"])
+    return wider
+
+
+def strongest_first(graph: nx.Graph) -> list[tuple[str, str, dict[str, Any]]]:
+    """The edges in order of strength."""
+    return sorted(graph.edges(data=True), key=lambda edge: (-edge[2]["strength"], -edge[2]["weight"]))
 
 
 def edge_components(edge: dict[str, Any]) -> list[int]:
@@ -142,7 +163,7 @@ def statistics(graph: nx.Graph) -> dict[str, str]:
         "clusters": str(len(clusters)),
     }
     if clusters:
-        first, second, edge = max(graph.edges(data=True), key=lambda item: (item[2]["strength"], item[2]["weight"]))
+        first, second, edge = strongest_first(graph)[0]
         hub, degree = max(graph.degree, key=lambda item: item[1])
         figures |= {
             "largest cluster": f"{max(map(len, clusters))} classes",

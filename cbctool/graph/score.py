@@ -26,6 +26,7 @@ class ScoredGraph:
             self.strength = np.array([strength for *_, strength in graph.edges(data="strength", default=np.nan)], float)
         except (ValueError, TypeError, RecursionError) as error:
             raise InputError("the graph's classes, threshold or strengths are damaged; make it again") from error
+        self.has_strengths = not np.isnan(self.strength).any()
         shown = {name for name, _ in own}
         self.classes = own + [entry for entry in recorded if entry[0] not in shown]
         if len(self.classes) < 2:
@@ -41,7 +42,7 @@ class ScoredGraph:
         """A mask of the edges that survive a threshold."""
         if threshold is None or threshold == self.threshold:
             return np.ones(len(self.pairs), bool)
-        if np.isnan(self.strength).any():
+        if not self.has_strengths:
             raise InputError("this graph's edges have no strength, so it has no other thresholds; score a model")
         if self.threshold is not None and threshold < self.threshold:
             raise InputError(f"this graph holds only edges above {self.threshold:g}; score its model for lower ones")

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import networkx as nx
 import numpy as np
 
-from cbctool.data.text import read_pairs
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.graph.names import read_synsets, resolve
 from cbctool.graph.sharing import MOST_CLASSES
 from cbctool.graph.wordnet import wordnet
 from cbctool.options import Naming
 from cbctool.store.index import class_key
+from cbctool.text import read_pairs
 
 ROOT = "(root)"
 MOST_DEPTH = 1000

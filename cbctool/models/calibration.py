@@ -13,6 +13,11 @@ from cbctool.models.head import Head
 from cbctool.runtime import ranks
 
 
+def validation_rows(rows: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """The held-out rows or, if there are none, a sample of the fitted ones."""
+    return held_out if len(held_out) else rows[:: math.ceil(len(rows) / 2000)]
+
+
 @torch.no_grad()
 def scores_of(head: Head, examples: Examples, rows: np.ndarray) -> Tensor:
     """(rows, C) on the CPU. Each process scores its share."""

@@ -24,8 +24,6 @@ Features = Mapping[str, Tensor]
 
 def load_head(model: Model, device: torch.device) -> Head:
     """The head of a stored model."""
-    if model.head not in HEADS or model.space is None:
-        raise InputError(f"an {model.head} model only has class weights; use it with scg or wordnet-score")
     try:
         state = {name: torch.from_numpy(array) for name, array in model.parameters.items()}
         return HEADS[model.head](model.settings, state).to(device)

@@ -6,15 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbctool.data.text import clean, read_text
 from cbctool.errors import InputError, listing
 from cbctool.graph.sharing import reliance_from, softmax_reliance, template_reliance
 from cbctool.graph.wordnet import wordnet
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Reader, is_hdf5
-from cbctool.store.model import Model
-
-IMPORTED = "imported"
+from cbctool.store.model import IMPORTED, Model
+from cbctool.text import clean, read_text
 
 
 def _model(tool: str, reliance: np.ndarray, weights: np.ndarray | None = None) -> Model:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cbctool.errors import InputError
-from cbctool.models.calibration import calibrate, scores_of
+from cbctool.models.calibration import calibrate, scores_of, validation_rows
 from cbctool.models.examples import Examples
 from cbctool.models.head import Head
 from cbctool.options import Compute, TrainOptions
@@ -112,7 +112,7 @@ class Trainer:
 
     def _validate(self, epoch: int, training_loss: float | None) -> None:
         """Without held-out images the last epoch is kept, and calibrated on training images."""
-        rows = self.held_out if len(self.held_out) else self.rows[:: math.ceil(len(self.rows) / 2000)]
+        rows = validation_rows(self.rows, self.held_out)
         scores, labels = scores_of(self.head, self.examples, rows), self.examples.labels[rows]
         if not (scores.isfinite().all() and math.isfinite(training_loss or 0)):
             raise InputError(f"training diverged in epoch {epoch}; lower --learning-rate or --backbone-rate")

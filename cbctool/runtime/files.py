@@ -37,14 +37,20 @@ def check_output(target: StrPath | None, inputs: Iterable[StrPath | None] = ()) 
     """Refuse, before any work, an output that cannot be written or that would replace one of the inputs."""
     if target is not None and os.path.isdir(target):
         raise InputError(f"{target} is a folder; name a file to write")
-    if (path := regular(target)) is None:
-        return
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write {target}: the folder {path.parent} does not exist; create it first")
-    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
-        raise InputError(f"cannot write {target}: permission denied; choose another place")
-    if path.exists() and any(other and os.path.exists(other) and path.samefile(other) for other in inputs):
-        raise InputError(f"{target} is also an input; write to another name")
+    if path := regular(target):
+        if not path.parent.is_dir():
+            raise InputError(f"cannot write {target}: the folder {path.parent} does not exist; create it first")
+        if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise InputError(f"cannot write {target}: permission denied; choose another place")
+    written = "/dev/stdout" if target is None or is_stdout(target) else target
+    for other in inputs if os.path.isfile(written) else ():
+        if other and os.path.exists(other) and os.path.samefile(written, other):
+            raise InputError(f"{other} is both an input and the output; write to another name")
+
+
+def format_of(target: StrPath | None) -> str:
+    """The format that an output's ending names."""
+    return Path(target or "").suffix.lower().removeprefix(".")
 
 
 @contextmanager

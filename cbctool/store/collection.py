@@ -25,6 +25,8 @@ class Batch:
     arrays: dict[str, Any]
     skipped: list[str] = field(default_factory=list)
     """Names of the unreadable photos that would have been among them."""
+    positions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Where each image is in the set that is being read."""
 
     def __len__(self) -> int:
         """How many of the source's images this accounts for."""

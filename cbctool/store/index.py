@@ -34,6 +34,16 @@ def find_classes(names: Iterable[str], among: Sequence[str]) -> np.ndarray:
     return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int64)
 
 
+def named_classes(wanted: Sequence[str], among: Sequence[str]) -> np.ndarray:
+    """The positions of the classes that a user names. An entry that is no class's name is a comma-separated list."""
+    whole = find_classes(wanted, among) >= 0
+    names = [part.strip() for name, ok in zip(wanted, whole) for part in ([name] if ok else name.split(","))]
+    positions = find_classes(names, among)
+    for name in np.array(names, object)[positions < 0]:
+        raise InputError(f"there is no class '{name}'; {suggestion(name, among)}")
+    return positions
+
+
 @dataclass(frozen=True)
 class Index:
     """A table with a row an image."""
@@ -54,7 +64,7 @@ class Index:
     @staticmethod
     def join(parts: Sequence["Index"]) -> "Index":
         """The rows of several tables over the same classes."""
-        return replace(parts[0], **{c: np.concatenate([getattr(part, c) for part in parts]) for c in COLUMNS})
+        return Index(parts[0].classes, *(np.concatenate([getattr(part, c) for part in parts]) for c in COLUMNS))
 
     def digest(self) -> str:
         """A digest of the whole table."""
@@ -73,13 +83,8 @@ class Index:
         return replace(self, classes=list(classes), labels=positions[self.labels])
 
     def rows_of_classes(self, wanted: Sequence[str]) -> np.ndarray:
-        """A mask of the rows in the wanted classes. An entry that is no class's name is a comma-separated list."""
-        whole = find_classes(wanted, self.classes) >= 0
-        names = [part.strip() for name, ok in zip(wanted, whole) for part in ([name] if ok else name.split(","))]
-        positions = find_classes(names, self.classes)
-        for name in np.array(names, object)[positions < 0]:
-            raise InputError(f"there is no class '{name}'; {suggestion(name, self.classes)}")
-        return np.isin(self.labels, positions)
+        """A mask of the rows in the wanted classes."""
+        return np.isin(self.labels, named_classes(wanted, self.classes))
 
     def require_labels(self, source: str) -> None:
         """Refuse images without a class."""

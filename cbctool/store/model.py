@@ -11,7 +11,8 @@ from cbctool.store.space import Space
 
 CONCEPTS = "concepts"
 GATE = "gate"
-DESCRIBED = ("head", "classes", "settings", "temperature", "history", "made_by")
+IMPORTED = "imported"
+DESCRIBED = ("head", "classes", "images", "settings", "temperature", "history", "made_by")
 ARRAYS = ("reliance", "class_weights", "digests", "held_out")
 
 
@@ -31,6 +32,8 @@ class Model:
     classes: list[str]
     space: Space | None = None
     """None for a gate, whose members have their own, and for imported weights."""
+    images: int | None = None
+    """How many images it was made from."""
     settings: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     reliance: np.ndarray = field(default_factory=_no_weights)
@@ -46,6 +49,10 @@ class Model:
     held_out: np.ndarray = field(default_factory=_no_digests)
     """Of those among them that were kept for validation."""
     members: list["Model"] = field(default_factory=list)
+
+    def made_from(self, digests: np.ndarray) -> np.ndarray:
+        """A mask of the photos that are among those it was made from."""
+        return np.searchsorted(self.digests, digests, "right") > np.searchsorted(self.digests, digests)
 
     def spaces(self) -> list[Space]:
         """The feature spaces that it needs."""

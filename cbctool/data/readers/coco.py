@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 
 from cbctool.data.photo import Photo
 from cbctool.data.readers.folders import split_name
-from cbctool.data.text import clean, read_text
 from cbctool.errors import InputError, cause
+from cbctool.text import clean, read_text
 
 
 def _silhouette(size: tuple[int, int], polygons: list[list[float]]) -> np.ndarray:
@@ -55,7 +55,9 @@ def _read_file(file: Path, split: str | None) -> list[Photo]:
         sample = [image["file_name"] for image in document["images"][:20]]
         folder = next((f for f in _folders(file) if any((f / name).is_file() for name in sample)), None)
         if folder is None:
-            raise InputError(f"cannot find the photos of {file}; put them in images/ or {_part(file) or '.'}/ beside it")
+            raise InputError(
+                f"cannot find the photos of {file}; put them in images/ or {_part(file) or '.'}/ beside it"
+            )
         for item in document["annotations"]:
             x, y, width, height = map(float, item["bbox"])
             if item.get("iscrowd") or width <= 0 or height <= 0:

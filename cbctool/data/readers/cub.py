@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cbctool.data.photo import Photo
-from cbctool.data.text import read_text
 from cbctool.errors import InputError, cause
+from cbctool.text import read_text
 
 
 def _by_id(path: Path) -> dict[str, str]:
@@ -27,5 +27,7 @@ def read(root: Path) -> list[Photo] | None:
             split, box = "train" if splits[key] == "1" else "test", (x, y, x + width, y + height)
             photos.append(Photo(str(root / "images" / name), name, classes[labels[key]], split, box=box))
     except (KeyError, ValueError) as error:
-        raise InputError(f"{root}: CUB's text files disagree or are damaged ({cause(error)}); copy them again") from error
+        raise InputError(
+            f"{root}: CUB's text files disagree or are damaged ({cause(error)}); copy them again"
+        ) from error
     return photos

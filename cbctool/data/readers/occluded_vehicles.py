@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cbctool.data.conditions import CLEAN, KINDS
 from cbctool.data.photo import Photo
-from cbctool.data.text import read_text
+from cbctool.text import read_text
 
 LEVELS = {"ONE": "L1", "FIVE": "L2", "NINE": "L3"}
 

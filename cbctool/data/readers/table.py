@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cbctool.data.photo import SUFFIXES, Box, Photo
 from cbctool.data.readers.folders import composed, split_name
-from cbctool.data.text import clean, format_table, read_rows
 from cbctool.errors import InputError
+from cbctool.text import clean, format_table, read_rows
 
 ALIASES = {
     "path": ("file", "filename", "filepath", "image", "imagepath", "photo"),

@@ -9,8 +9,8 @@ from PIL import Image
 
 from cbctool.data.photo import Photo
 from cbctool.data.readers.folders import walk
-from cbctool.data.text import clean, read_text
 from cbctool.errors import InputError, cause
+from cbctool.text import clean, read_text
 
 
 def _silhouette(path: Path, number: int) -> np.ndarray:
@@ -20,7 +20,7 @@ def _silhouette(path: Path, number: int) -> np.ndarray:
 
 def _splits(root: Path) -> dict[str, str]:
     """Each photo's split. `trainval` only counts where neither `train` nor `val` names the photo."""
-    splits = {}
+    splits: dict[str, str] = {}
     for name, split in (("trainval", "train"), ("train", "train"), ("val", "val"), ("test", "test")):
         if (path := root / "ImageSets" / "Main" / f"{name}.txt").is_file():
             splits |= dict.fromkeys(read_text(path).split(), split)

@@ -72,7 +72,7 @@ class Cbc(Head):
     def constrain(self) -> None:
         self.a.clamp_(0, 1)
         self.b.clamp_(0, 1)
-        self.components /= self.components.flatten(1).norm(dim=1).clamp_min(1e-12)[:, None, None, None]
+        self.components.div_(self.components.flatten(1).norm(dim=1).clamp_min(1e-12)[:, None, None, None])
 
     def finish(self) -> None:
         del self.log_sharpness  # the temperature takes its place

@@ -7,7 +7,6 @@ concepts is then one batched matrix product.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from cbctool.models.compnet.concepts import LEAST_EXPONENT

@@ -54,7 +54,8 @@ def maximise(statistics: Statistics, mu: Tensor) -> Tensor:
 def seeds(vectors: Tensor, amount: int, random: np.random.Generator) -> Tensor:
     """k-means++ on the sphere. Fewer than `amount` if the vectors have fewer distinct directions."""
     vectors = vectors.cpu()
-    distance, chosen = (vectors.norm(dim=1) > 0.5).float() * 2, []
+    distance = (vectors.norm(dim=1) > 0.5).float() * 2
+    chosen: list[int] = []
     while len(chosen) < amount and float(distance.max()) > 1e-4:
         chosen.append(int((distance / torch.from_numpy(random.exponential(size=len(distance)))).argmax()))
         distance = torch.minimum(distance, F.threshold(1 - vectors @ vectors[chosen[-1]], 1e-4, 0))

@@ -37,7 +37,9 @@ def fit_class(
     code = Code(*(torch.cat(parts, 1) for parts in zip(*_codes(examples, sample, layer, mu, fitter.coding))))
     affinity = fitter.affinity(code)
     fixed = None if options.mixtures == "auto" else int(options.mixtures)
-    count, smoothing = fitter.choose(code, affinity, fixed, mixtures.CANDIDATES if options.smoothing else [mixtures.NONE])
+    count, smoothing = fitter.choose(
+        code, affinity, fixed, mixtures.CANDIDATES if options.smoothing else [mixtures.NONE]
+    )
     statistics = fitter.cluster(code, affinity, count, smoothing)
     if len(sample) < len(rows):
         del code
@@ -95,14 +97,18 @@ def fit_compnet(
         fitter = Fitter(Soft(kappa) if delta is None else Hard(delta), examples.shapes[layer][0])
         mine = range(ranks.rank(), examples.classes, ranks.count())
         labels = track(mine, "Fitting classes", len(mine))
-        found = ranks.interleave([fit_class(examples, by_class[c], layer, mu, fitter, options, [seed, c]) for c in labels])
+        found = ranks.interleave(
+            [fit_class(examples, by_class[c], layer, mu, fitter, options, [seed, c]) for c in labels]
+        )
         settings.append(
             {"kappa": kappa, "delta": delta, "rho": options.rho, "coherence": options.coherence}
             | {"height": fitter.height, "mixtures": [len(mixture.log_weight) for mixture in found]}
         )
         beta = torch.full_like(mu[None, :, 0], fitter.coding.uninformed(len(mu)))
         if background:
-            beta = torch.cat([beta, background_models(background, layer, mu, fitter.coding, options.occluder_models, seed)])
+            beta = torch.cat(
+                [beta, background_models(background, layer, mu, fitter.coding, options.occluder_models, seed)]
+            )
         own = _stack(found) | {"mu": mu, "beta": beta, "floor": torch.tensor([NO_FLOOR])}
         model = LayerModel(settings[-1], own).to(examples.device)
         if options.floor:

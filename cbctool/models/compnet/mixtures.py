@@ -74,7 +74,9 @@ class Fitter:
         """log p(image, component), (B, M)."""
         return self.coding.log_likelihood(code, mixture.alpha).sum(0) + mixture.log_weight
 
-    def iterate(self, codes: Callable[[], Iterable[Code]], statistics: Statistics, smoothing: Smoothing, rounds: int) -> Statistics:
+    def iterate(
+        self, codes: Callable[[], Iterable[Code]], statistics: Statistics, smoothing: Smoothing, rounds: int
+    ) -> Statistics:
         """Hard EM over a stream of images, until it settles."""
         for _ in range(rounds):
             mixture, before, total = self.update(statistics, smoothing), statistics, None

@@ -1,0 +1,99 @@
+"""The `cbctool` program: its commands, and how a run ends."""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from cbctool import __version__
+from cbctool.cli.command import subcommand
+from cbctool.errors import InputError, UsageError, cause
+from cbctool.text import printable
+
+COMMANDS = {
+    "Make data": ("extract-features", "occlude", "split", "merge", "fetch"),
+    "Make models": ("learn-vcs", "fit-em", "train", "combine", "import"),
+    "Use models": ("evaluate", "predict", "explain", "report", "scg", "wordnet-score", "info"),
+}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"cbctool {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Image classifiers that reason over parts.
+
+    Train compositional networks and classification-by-components models, measure them under occlusion, and see which
+    classes share parts. Commands pass HDF5 artifacts through files and pipes.
+
+    \b
+    Examples:
+      cbctool train --head compnet --fresh photos/train -o model.h5
+      cbctool occlude photos/test | cbctool evaluate -m model.h5
+      cbctool train photos/train | cbctool scg > graph.gml
+    """
+
+
+def program() -> Any:
+    """The group of all commands."""
+    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, rich_markup_mode="rich")
+    app.callback()(_top)
+    for panel, names in COMMANDS.items():
+        for name in names:
+            module = import_module(f"cbctool.cli.commands.{name.replace('-', '_').replace('import', 'import_model')}")
+            app.command(name, rich_help_panel=panel)(subcommand(module.run))
+    return typer.main.get_command(app)
+
+
+def _explained(error: Exception) -> tuple[int, str] | None:
+    """The exit status and the message for an error that is not a fault of the program."""
+    if isinstance(error, InputError):
+        return 2 if isinstance(error, UsageError) else 1, str(error)
+    if hasattr(error, "format_message"):  # from the option parser
+        return 2, f"{' '.join(error.format_message().split()).rstrip('.')}; see --help"
+    if isinstance(error, MemoryError) or any(words in str(error) for words in ("out of memory", "allocate memory")):
+        return 1, "out of memory; lower --batch-size, --cache, --size or the number of concepts or components"
+    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if os.strerror(number) in str(error):
+            return 1, f"cannot write: {os.strerror(number).lower()}; make room beside the output and under TMPDIR"
+    if isinstance(error, OSError):
+        return 1, f"{error.filename}: {error.strerror}" if error.filename else cause(error)
+    return None
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    group = program()
+    try:
+        status = group.main(list(arguments) or ["--help"], "cbctool", standalone_mode=False)
+    except Exception as error:
+        if (explained := _explained(error)) is None:
+            raise
+        name = " ".join(["cbctool", *(word for word in arguments[:1] if word in group.commands)])
+        lines = explained[1].split("\n") if getattr(error, "several_lines", False) else [explained[1]]
+        sys.stderr.write(f"{name}: error: " + "".join(f"{printable(line)}\n" for line in lines))
+        return explained[0]
+    return int(status or 0) if arguments else 2
+
+
+def main() -> None:
+    """The entry point. A signal to stop unwinds like Ctrl-C, so that temporary files are removed."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,132 @@
+"""From a plain function to a subcommand, with what all of them have in common."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import MISSING, Field, fields
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from cbctool.cli.config import apply_config
+from cbctool.cli.streams import STDIN_NAMES, Streams
+from cbctool.cli.terminal import reporting
+from cbctool.errors import InputError, UsageError
+from cbctool.options import Options
+from cbctool.runtime.files import check_output
+
+OUTPUTS = ("output", "plot")
+FOLDER = "folder"
+
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Where to write. Default: standard output.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Write JSON instead of a table.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of every random choice.")]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", is_eager=True, callback=apply_config, help="YAML option defaults, with a section a command."
+    ),
+]
+MODEL_HELP = "Default: standard input if something is piped, else ./model.h5."
+
+
+def argument(metavar: str, help: str) -> Any:
+    """A positional argument."""
+    return typer.Argument(metavar=metavar, help=help, show_default=False)
+
+
+def model_option(help: str) -> Any:
+    """-m."""
+    return typer.Option("--model", "-m", metavar="FILE", help=help, show_default=False)
+
+
+def refuse_unused(context: typer.Context, group: type[Options], needs: str) -> None:
+    """Options typed on the command line must not be ignored in silence."""
+    for item in fields(group):
+        source = context.get_parameter_source(item.name)
+        if source is not None and source.name == "COMMANDLINE":
+            raise UsageError(f"--{item.name.replace('_', '-')} only applies with {needs}")
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+
+def _option(item: Field, panel: str) -> inspect.Parameter:
+    kind: Any = item.type
+    default, name = None if item.default is MISSING else item.default, item.name.replace("_", "-")
+    numbers = {"N" if number is int else "X" for number in (int, float) if number in (kind, *get_args(kind))}
+    option = typer.Option(
+        f"--{name}/--no-{name}" if default is True else f"--{name}",
+        metavar=item.metadata["metavar"] or next(iter(numbers), None),
+        help=item.metadata["help"],
+        rich_help_panel=panel,
+    )
+    return _keyword(item.name, Annotated[kind | None if get_origin(kind) is list else kind, option], default)
+
+
+def _paths(values: dict[str, Any]) -> Iterator[Path]:
+    for name, value in values.items():
+        if name not in (*OUTPUTS, FOLDER):
+            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Path))
+
+
+def _checked(values: dict[str, Any], streams: Streams) -> dict[str, Any]:
+    """Test every path before waiting on any pipe, and then turn the pipes into files."""
+    for path in _paths(values):
+        if str(path) not in STDIN_NAMES and not path.exists():
+            raise InputError(f"{path} does not exist; check the path")
+    for name in OUTPUTS:
+        if values.get(name) or name == "output":
+            check_output(values.get(name), _paths(values))
+    if values.get("plot") and values.get("output") and values["plot"].resolve() == values["output"].resolve():
+        raise UsageError("--plot and -o name the same file; give each its own")
+
+    def opened(value: Any) -> Any:
+        if isinstance(value, list):
+            return [opened(item) for item in value]
+        return streams.file(value) if isinstance(value, Path) else value
+
+    return {name: value if name in (*OUTPUTS, FOLDER) else opened(value) for name, value in values.items()}
+
+
+def subcommand(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a function --quiet and --config, an option for each field of its Options parameters, and its Streams."""
+    declared = inspect.signature(function).parameters
+    groups = {
+        name: kind
+        for name, parameter in declared.items()
+        if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Options)
+    }
+
+    def run(context: typer.Context, quiet: bool, config: Path | None, **values: Any) -> None:
+        silent = quiet or os.environ.get("RANK", "0") != "0"
+        with reporting(f"cbctool {context.info_name}", silent), ExitStack() as stack:
+            streams = Streams(stack)
+            values = _checked(values, streams)
+            for name, group in groups.items():
+                given = {item.name: values.pop(item.name) for item in fields(group)}
+                values[name] = group(**{key: value for key, value in given.items() if value is not None})
+            supplied = {"streams": streams, "context": context}
+            try:
+                function(**values, **{name: value for name, value in supplied.items() if name in declared})
+            except BrokenPipeError:  # the reader has seen enough; Python would complain again when it flushes
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    parameters = [_keyword("context", typer.Context, inspect.Parameter.empty)]
+    for name, parameter in declared.items():
+        if name in groups:
+            parameters += [_option(item, str(groups[name].__doc__).rstrip(".")) for item in fields(groups[name])]
+        elif name not in ("streams", "context"):
+            parameters.append(_keyword(name, parameter.annotation, parameter.default))
+    parameters += [_keyword("config", Config, None), _keyword("quiet", Quiet, False)]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__doc__ = function.__doc__
+    return run

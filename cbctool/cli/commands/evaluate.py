@@ -1,0 +1,72 @@
+"""cbctool evaluate."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbctool import api
+from cbctool.cli.command import MODEL_HELP, Json, Output, argument, model_option
+from cbctool.cli.streams import Streams
+from cbctool.cli.terminal import show, show_json
+from cbctool.options import Compute, Extraction, Reading
+from cbctool.runtime.files import check_output
+
+
+def run(
+    *,
+    data: Annotated[
+        list[Path] | None, argument("[DATA]...", "Labelled images or features. Default: standard input.")
+    ] = None,
+    model: Annotated[list[Path] | None, model_option(f"A model; repeat it to compare several. {MODEL_HELP}")] = None,
+    output: Output = None,
+    as_json: Json = False,
+    per_class: Annotated[bool, typer.Option("--per-class", help="Add each class's accuracy.")] = False,
+    confusion: Annotated[
+        bool, typer.Option("--confusion", help="Add the confused pairs of classes, worst first.")
+    ] = False,
+    compare: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Correlate the confusion matrix with this one (CSV, true by predicted)."),
+    ] = None,
+    roc: Annotated[bool, typer.Option("--roc", help="Add each condition's localisation ROC curve.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw accuracy, ROC curves and confusion (PNG, SVG or PDF).")
+    ] = None,
+    extraction: Extraction,
+    reading: Reading,
+    compute: Compute,
+    streams: Streams,
+) -> None:
+    """Measure accuracy and occluder localisation, by condition.
+
+    An input without conditions is one column, named after it. The mean is over the columns. Intervals are Wilson's,
+    at 95 %. The AUC is over the lattice cells of all images, from the occlusion map of the predicted class.
+
+    \b
+    Examples:
+      cbctool evaluate grid.h5 -m compnet.h5 -m linear.h5 --plot occlusion.png
+      cbctool evaluate photos/test -m model.h5 --confusion --json
+    """
+    from cbctool.views import tables
+
+    data_sets, models = streams.needed(data, "the data"), streams.models(model)
+    check_output(output, [*data_sets, *models])
+    result = api.evaluate(
+        data_sets, models, compare=compare, plot=plot, extraction=extraction, reading=reading, compute=compute
+    )
+    results = result.get("models", [result])
+    if as_json:
+        for one in results:
+            one["confusion"] = one["confusion"] if confusion else None
+            for row in one["conditions"]:
+                row["roc"] = row["roc"] if roc else None
+        return show_json(result, output)
+    wanted = {
+        tables.occlusion_table: True,
+        tables.class_table: per_class,
+        tables.confusion_table: confusion,
+        tables.correlation_table: compare,
+        tables.roc_table: roc,
+    }
+    show((table(results) for table, asked in wanted.items() if asked), output)

@@ -1,0 +1,77 @@
+"""cbctool explain."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbctool import api
+from cbctool.cli.command import MODEL_HELP, Json, argument, model_option
+from cbctool.cli.streams import Streams
+from cbctool.cli.terminal import show, show_json
+from cbctool.options import Compute, Extraction, PlotFormat, Reading
+
+
+def run(
+    *,
+    images: Annotated[
+        list[Path] | None,
+        argument("IMAGES...", "A folder, a list, photos or an images artifact. Default: standard input."),
+    ] = None,
+    model: Annotated[list[Path] | None, model_option(f"A model; repeat it to compare several. {MODEL_HELP}")] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="The folder for the pictures. Default: explanations, or none with --json.",
+        ),
+    ] = None,
+    asked: Annotated[
+        str | None, typer.Option("--class", metavar="NAME", help="Ask why not this class. Default: the runner-up.")
+    ] = None,
+    train: Annotated[
+        Path | None, typer.Option(metavar="IMAGES", help="Show each part beside its nearest patches in these.")
+    ] = None,
+    format: Annotated[PlotFormat, typer.Option(help="The pictures' format.")] = "png",
+    as_json: Json = False,
+    extraction: Extraction,
+    reading: Reading,
+    compute: Compute,
+    streams: Streams,
+) -> None:
+    """Draw why a model decided as it did.
+
+    Each image gets a picture with a column for the predicted class and one for the runner-up: the parts that speak
+    for and against it, boxed in the photo, and their terms of the score. A CompNet adds its viewpoint and its
+    occlusion map, which is also written as a mask. File names end in a digest of the image, so no two collide.
+
+    \b
+    Examples:
+      cbctool explain new.jpg -m model.h5 -o pictures
+      cbctool explain new.jpg -m cbc.h5 -m em.h5 --train photos/train -o pictures
+    """
+    from cbctool.views.tables import Table
+
+    chosen = streams.needed(images, "the images")
+    target = folder or (None if as_json else Path("explanations"))
+    results = api.explain(
+        chosen,
+        streams.models(model),
+        target,
+        asked=asked,
+        train=train,
+        format=format,
+        extraction=extraction,
+        reading=reading,
+        compute=compute,
+    )
+    if as_json:
+        return show_json(results, None)
+    rows = [
+        [one["image"], answer["model"], answer["label"], answer["probability"], one["picture"]]
+        for one in results
+        for answer in one["models"]
+    ]
+    show([Table(["image", "model", "label", "probability", "picture"], rows)], None)

@@ -1,0 +1,78 @@
+"""cbctool scg."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbctool import api
+from cbctool.cli.command import MODEL_HELP, Output, argument, model_option
+from cbctool.cli.streams import Streams, binary
+from cbctool.cli.terminal import show
+from cbctool.options import Compute, Extraction, GraphFormat, GraphOptions, Naming, Reading
+from cbctool.runtime.files import check_output
+
+
+def run(
+    *,
+    models: Annotated[
+        list[Path] | None, argument("[MODEL]...", f"One model, or several seeds of it. {MODEL_HELP}")
+    ] = None,
+    model: Annotated[list[Path] | None, model_option("The same as MODEL.")] = None,
+    output: Output = None,
+    format: Annotated[
+        GraphFormat | None,
+        typer.Option(
+            metavar="NAME", help="gml, graphml, dot, json, html, svg, png or pdf. Default: by -o's ending, else gml."
+        ),
+    ] = None,
+    around: Annotated[str | None, typer.Option(metavar="CLASS", help="Keep only this class's neighbourhood.")] = None,
+    radius: Annotated[int, typer.Option(min=1, metavar="N", help="How many edges that neighbourhood reaches.")] = 1,
+    drop_isolated: Annotated[bool, typer.Option("--drop-isolated", help="Leave out classes without an edge.")] = False,
+    components: Annotated[
+        bool, typer.Option("--components", help="Write, instead of the graph, who shares each component.")
+    ] = False,
+    train: Annotated[
+        Path | None, typer.Option(metavar="IMAGES", help="Show the patches of these behind each edge.")
+    ] = None,
+    options: GraphOptions,
+    naming: Naming,
+    extraction: Extraction,
+    reading: Reading,
+    compute: Compute,
+    streams: Streams,
+) -> None:
+    """Write the Shared Component Graph: which classes rely on the same parts.
+
+    Two classes are joined when both rely on some part more than the threshold. The graph's statistics go to standard
+    error. With several models, each edge has its support: the share of the models that have it.
+
+    \b
+    Examples:
+      cbctool scg cbc.h5 --threshold 0.8 > graph.gml
+      cbctool scg cbc.h5 --train photos/train -o graph.html
+      cbctool scg cbc.h5 --top 20 --components
+    """
+    target = binary(output) if format in ("png", "pdf") else output or "-"
+    chosen = streams.models([*(models or []), *(model or [])])
+    check_output(output, chosen)
+    graph = api.scg(
+        chosen,
+        None if components else target,
+        format=format,
+        around=around,
+        radius=radius,
+        drop_isolated=drop_isolated,
+        train=train,
+        options=options,
+        naming=naming,
+        extraction=extraction,
+        reading=reading,
+        compute=compute,
+    )
+    if components:
+        from cbctool.graph.scg import sharers
+        from cbctool.views.tables import Table
+
+        rows = [[*key, name] for key, names in sharers(graph).items() for name in names]
+        show([Table(["model", "component", "class"], rows)], output)

@@ -1,0 +1,122 @@
+"""How messages, progress and tables look."""
+
+import json
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from cbctool.runtime import progress
+from cbctool.runtime.files import StrPath, is_stdout, write_bytes
+from cbctool.runtime.progress import log
+from cbctool.text import format_table, printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from cbctool.views.tables import Table
+
+
+def is_terminal(output: StrPath | None) -> bool:
+    """Whether an output is standard output, and that a terminal."""
+    return is_stdout(output) and sys.stdout.isatty()
+
+
+class _Messages(logging.Handler):
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self.command = command
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = "warning: " if record.levelno >= logging.WARNING else ""
+        sys.stderr.write(f"{self.command}: {kind}{printable(record.getMessage())}\n")
+
+
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+
+@contextmanager
+def reporting(command: str, quiet: bool) -> Iterator[None]:
+    """Show the library's messages, and on a terminal its progress. Warnings are shown even when quiet."""
+    handler, before = _Messages(command), progress.display
+    bars = _bars() if sys.stderr.isatty() and not quiet else None
+
+    @contextmanager
+    def display(description: str, total: int) -> Iterator[Callable[[int], None]]:
+        assert bars
+        bars.start()
+        task = bars.add_task(description, total=total)
+        try:
+            yield lambda amount: bars.advance(task, amount)
+        finally:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.propagate = False
+    progress.display = display if bars else before
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        progress.display = before
+        if bars and bars.live.is_started:
+            bars.stop()
+
+
+def _draw(table: "Table") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    from cbctool.views.tables import shown
+
+    def drawn(table: "Table") -> RichTable:
+        result = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for i, heading in enumerate(table.header):
+            numbers = all(not isinstance(row[i], str) for row in table.rows)
+            lines = heading.replace("-", "\n", 1) if table.keys and heading[:1] == "L" else heading
+            text = Text("\n".join(map(printable, lines.split("\n"))))
+            result.add_column(text, justify="right" if numbers else "left", overflow="fold")
+        for row in table.rows:
+            result.add_row(*(Text(printable(shown(cell))) for cell in row))
+        return result
+
+    console = Console(highlight=False)
+    too_wide = console.measure(drawn(table), options=console.options.update(width=10_000)).maximum > console.width
+    console.print(Text(f"\n{table.title}" if table.title else "", "bold"))
+    console.print(drawn(table.turned() if too_wide and table.keys else table))
+    if table.note:
+        console.print(Text(printable(table.note), "italic"))
+
+
+def tsv(rows: Iterable[Iterable[Any]]) -> str:
+    """Rows as lines, with shares from 0 to 1 as in JSON."""
+    return format_table([float(f"{cell:.6g}") if isinstance(cell, float) else cell for cell in row] for row in rows)
+
+
+def show(tables: "Iterable[Table]", output: StrPath | None) -> None:
+    """Draw tables on a terminal; elsewhere write them as TSV, with an empty line between them."""
+    tables = list(tables)
+    if is_terminal(output):
+        for table in tables:
+            _draw(table)
+        return
+    write_bytes(output, "\n".join(tsv([table.header, *table.rows]) for table in tables).encode())
+    for table in tables:
+        if table.note:
+            log.info(table.note)
+
+
+def show_json(value: Any, output: StrPath | None) -> None:
+    """Write JSON."""
+    write_bytes(output, (json.dumps(value, indent=1, allow_nan=False) + "\n").encode())

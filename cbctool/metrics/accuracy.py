@@ -1,0 +1,41 @@
+"""Accuracy, its uncertainty, and confusion between classes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Z95 = 1.959964
+
+
+def wilson_interval(right: int, total: int) -> tuple[float, float]:
+    """Wilson's 95 % interval for a share, which stays sound at 0 and 1."""
+    centre = (right + Z95**2 / 2) / (total + Z95**2)
+    half = Z95 * (right * (total - right) / total + Z95**2 / 4) ** 0.5 / (total + Z95**2)
+    return 0.0 if right == 0 else centre - half, 1.0 if right == total else centre + half
+
+
+def worst_pairs(confusion: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
+    """Every (true, predicted) pair that was confused, by the share of the true class that it took. (C, C)."""
+    true, predicted = np.nonzero(confusion * ~np.eye(len(classes), dtype=bool))
+    counts = confusion[true, predicted]
+    shares = counts / confusion.sum(1)[true]
+    return [
+        {"true": classes[true[i]], "predicted": classes[predicted[i]], "n": int(counts[i]), "share": float(shares[i])}
+        for i in np.lexsort((-counts, -shares))
+    ]
+
+
+def confusion_correlation(first: np.ndarray, second: np.ndarray) -> dict[str, float | None]:
+    """Pearson's r between two (C, C) matrices with each row scaled to sum 1, over the rows that both have.
+
+    The diagonal makes any two good classifiers agree, so r is also given over the mistakes alone.
+    """
+    rows = (first.sum(1) > 0) & (second.sum(1) > 0)
+    x, y = (matrix[rows] / matrix[rows].sum(1, keepdims=True) for matrix in (first, second))
+    mistakes = ~np.eye(len(first), dtype=bool)[rows]
+
+    def pearson(a: np.ndarray, b: np.ndarray) -> float | None:
+        return float(np.corrcoef(a, b)[0, 1]) if len(a) and np.ptp(a) > 0 and np.ptp(b) > 0 else None
+
+    return {"all": pearson(x.ravel(), y.ravel()), "mistakes": pearson(x[mistakes], y[mistakes])}

@@ -1,0 +1,85 @@
+"""One model's results, added up batch by batch."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cbctool.data.conditions import is_condition, table_order
+from cbctool.metrics.accuracy import wilson_interval, worst_pairs
+from cbctool.metrics.localisation import Roc, occluded_cells
+
+MOST_MISTAKES = 8
+
+
+class Tally:
+    """Counts by condition and class."""
+
+    def __init__(self, classes: Sequence[str]) -> None:
+        self.classes = classes
+        self.counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, len(classes)), np.int64))
+        """For each condition, the right answers and the images of each class."""
+        self.rocs: dict[str, Roc] = defaultdict(Roc)
+        self.confusion = np.zeros((len(classes), len(classes)), np.int32)
+        self.mistakes: list[tuple[float, int, int]] = []
+        """The worst mistakes: the true class's probability, the image's set and its position there."""
+        self.seen = 0
+        """Images that the model was made from."""
+
+    def add(self, conditions: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, where: np.ndarray) -> None:
+        """Count answers. (B,), (B,), (B, C), and each image's set and position (B, 2)."""
+        predicted = probabilities.argmax(1)
+        right = predicted == labels
+        np.add.at(self.confusion, (labels, predicted), 1)
+        for condition in dict.fromkeys(conditions):
+            for counts, rows in zip(
+                self.counts[condition], (right & (conditions == condition), conditions == condition)
+            ):
+                np.add.at(counts, labels[rows], 1)
+        wrong = [
+            (float(probabilities[i, labels[i]]), int(where[i, 0]), int(where[i, 1])) for i in np.flatnonzero(~right)
+        ]
+        self.mistakes = heapq.nsmallest(MOST_MISTAKES, self.mistakes + wrong)
+
+    def add_maps(self, conditions: np.ndarray, occlusion: np.ndarray, masks: np.ndarray) -> None:
+        """Count the cells of occlusion maps (B, H, W) against pixel masks (B, S, S)."""
+        truth = occluded_cells(masks, *occlusion.shape[1:])
+        for condition in dict.fromkeys(conditions):
+            self.rocs[condition].add(occlusion[conditions == condition], truth[conditions == condition])
+
+    def _per_class(self, counts: np.ndarray) -> dict[str, float]:
+        return {name: float(right / total) for name, right, total in zip(self.classes, *counts) if total}
+
+    def _row(self, condition: str) -> dict[str, Any]:
+        right, total = map(int, self.counts[condition].sum(1))
+        roc = self.rocs.get(condition)
+        return {
+            "condition": condition,
+            "n": total,
+            "accuracy": right / total,
+            "interval": list(wilson_interval(right, total)),
+            "occluder_auc": roc.auc() if roc else None,
+            "per_class": self._per_class(self.counts[condition]),
+            "roc": roc.curve() if roc else None,
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """The figures, as `evaluate` returns them.
+
+        Conditions show the same photos, so their errors are far from independent. The mean's interval is therefore
+        the mean of theirs, which holds however strongly they are correlated.
+        """
+        grid = sorted(filter(is_condition, self.counts), key=table_order)
+        rows = [self._row(condition) for condition in grid + [name for name in self.counts if name not in grid]]
+        aucs = [row["occluder_auc"] for row in rows if row["occluder_auc"] is not None]
+        return {
+            "conditions": rows,
+            "mean_accuracy": float(np.mean([row["accuracy"] for row in rows])),
+            "mean_interval": np.mean([row["interval"] for row in rows], axis=0).tolist(),
+            "mean_occluder_auc": float(np.mean(aucs)) if aucs else None,
+            "per_class": self._per_class(np.sum(list(self.counts.values()), axis=0)),
+            "confusion": worst_pairs(self.confusion, self.classes),
+            "seen_in_training": self.seen,
+        }

@@ -1,0 +1,156 @@
+"""Results as tables, for terminals, TSV and pages alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cbctool.data.conditions import GRID
+from cbctool.errors import listing
+from cbctool.graph.names import readable
+
+
+class Share(float):
+    """A number from 0 to 1 that people read as a percentage."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under a header. None is a figure that does not apply."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    title: str = ""
+    note: str = ""
+    keys: int = 0
+    """If it may be turned on its side, how many of its first columns name a row."""
+
+    def turned(self) -> "Table":
+        """The same figures with rows for columns."""
+        names = ["\n".join(map(str, row[: self.keys])) for row in self.rows]
+        columns = list(zip(self.header, *self.rows))[self.keys :]
+        return replace(self, header=["", *names], rows=columns, keys=0)
+
+
+def shown(value: Any) -> str:
+    """A cell for people to read."""
+    if value is None:
+        return "-"
+    if isinstance(value, Share):
+        return f"{100 * value:.1f}"
+    if isinstance(value, float):
+        return f"{value:.2g}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
+    return str(value)
+
+
+def _coverage(conditions: list[str]) -> str:
+    missing = [name for name in GRID if name not in conditions]
+    extra = [name for name in conditions if name not in GRID]
+    note = f"The mean is over the {len(conditions)} conditions shown"
+    if len(extra) == len(conditions) or not (missing or extra):
+        return f"{note}." if len(conditions) > 1 else ""
+    differences = [f"{word} {listing(names, 6)}" for word, names in (("lacks", missing), ("adds", extra)) if names]
+    return f"{note}: against the full grid it {' and '.join(differences)}."
+
+
+def occlusion_table(results: Sequence[dict[str, Any]]) -> Table:
+    """The talk's layout: a column a condition, and for each model its accuracy and what goes with that."""
+    conditions, rows = [row["condition"] for row in results[0]["conditions"]], []
+    for result in results:
+        name, own = result["model"], result["conditions"]
+        rows.append([name, "accuracy", *(Share(row["accuracy"]) for row in own), Share(result["mean_accuracy"])])
+        for i, end in enumerate(("ci95_low", "ci95_high")):
+            rows.append([name, end, *(Share(row["interval"][i]) for row in own), Share(result["mean_interval"][i])])
+        if result["mean_occluder_auc"] is not None:
+            rows.append([name, "occluder_auc", *(row["occluder_auc"] for row in own), result["mean_occluder_auc"]])
+    rows.append(["all", "n", *(row["n"] for row in results[0]["conditions"]), None])
+    return Table(["model", "measure", *conditions, "mean"], rows, "Accuracy (%)", _coverage(conditions), keys=2)
+
+
+def _readable(result: dict[str, Any]) -> dict[str, str]:
+    classes = sorted({*result["per_class"], *(pair["predicted"] for pair in result["confusion"])})
+    return dict(zip(classes, readable(classes)))
+
+
+def class_table(results: Sequence[dict[str, Any]]) -> Table:
+    """Each class's accuracy under each condition."""
+    rows = []
+    for result in results:
+        names = _readable(result)
+        for name in result["per_class"]:
+            shares = [part["per_class"].get(name) for part in (*result["conditions"], result)]
+            rows.append([result["model"], names[name], *(None if share is None else Share(share) for share in shares)])
+    conditions = [row["condition"] for row in results[0]["conditions"]]
+    return Table(["model", "class", *conditions, "all"], rows, "Accuracy by class (%)")
+
+
+def confusion_table(results: Sequence[dict[str, Any]], most: int | None = None) -> Table:
+    """The confused pairs of classes, worst first."""
+    rows = []
+    for result in results:
+        names = _readable(result)
+        rows += [
+            [result["model"], names[pair["true"]], names[pair["predicted"]], pair["n"], Share(pair["share"])]
+            for pair in result["confusion"][:most]
+        ]
+    return Table(["model", "true", "predicted", "n", "share"], rows, "Confusion (share of the true class, %)")
+
+
+def correlation_table(results: Sequence[dict[str, Any]]) -> Table:
+    """How each model's confusion correlates with the given one."""
+    rows = [[result["model"], *result["confusion_correlation"].values()] for result in results]
+    return Table(["model", "correlation", "correlation_of_mistakes"], rows, "Against the given confusion matrix")
+
+
+def roc_table(results: Sequence[dict[str, Any]]) -> Table:
+    """The points of each localisation ROC curve."""
+    rows = [
+        [result["model"], row["condition"], *point]
+        for result in results
+        for row in result["conditions"]
+        for point in zip(*(row["roc"] or {}).values())
+    ]
+    return Table(["model", "condition", "false_positive_rate", "true_positive_rate"], rows, "Localisation")
+
+
+def records(rows: Sequence[dict[str, Any]], header: Sequence[str], title: str = "") -> Table:
+    """A table of some keys of JSON rows."""
+    return Table(header, [[row[key] for key in header] for row in rows], title)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items() if item not in (None, [], {}))
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def summary_table(described: dict[str, Any]) -> Table:
+    """What `info` found, a line a fact."""
+    return Table(["property", "value"], _facts(described))
+
+
+def _facts(described: dict[str, Any]) -> list[list[str]]:
+    facts = {key: value for key, value in described.items() if key not in ("history", "made_by", "members", "space")}
+    names = dict(zip(described["classes"], readable(described["classes"])))
+    counts = facts.pop("images_a_class", {})
+    classes = [f"{shown_as} ({counts[name]})" if counts else shown_as for name, shown_as in names.items()]
+    facts["classes"] = f"{len(classes)}: {listing(classes, 30)}" if classes else None
+    for layer, sizes in (facts.pop("mixtures", None) or {}).items():
+        facts[f"mixtures ({layer})"] = listing((f"{names[name]} {size}" for name, size in sizes.items()), 100)
+    settings = dict(facts.pop("settings", {}))
+    layers = [
+        {k: v for k, v in layer.items() if k not in ("mixtures", "height")} for layer in settings.pop("layers", [])
+    ]
+    facts["settings"] = [settings, *layers] if settings else None
+    if space := described["space"]:
+        facts["backbone"] = f"{space['backbone']} at {space['size']} px"
+        for layer, shape in space["shapes"].items():
+            facts[f"layer {layer}"] = f"{' x '.join(map(str, shape))}, fingerprint {space['fingerprints'][layer]}"
+    rows = [[key, _text(value)] for key, value in facts.items() if value not in (None, [], {})]
+    for entry in described["made_by"]:
+        details = entry["options"] | {key: entry.get(key) for key in ("best_epoch", "skipped")}
+        rows.append([f"made by {entry['command']}", _text(details)])
+    for i, member in enumerate(described.get("members", []), 1):
+        rows += [[f"member {i}: {key}", value] for key, value in _facts(member) if key != "classes"]
+    return rows
