@@ -54,7 +54,11 @@ def extract_features(
     data = open_images(images, reading, "extract-features")
     check_output(output, data.files())
     recorded = picked(_space_of(like), extraction, str(like)) if like else None
-    meta: dict[str, Any] = {"name": data.name, "made_by": [*data.made_by, step("extract-features", reading)], "skipped": data.skipped}
+    meta: dict[str, Any] = {
+        "name": data.name,
+        "made_by": [*data.made_by, step("extract-features", reading)],
+        "skipped": data.skipped,
+    }
     if shard:
         meta["shard"] = {"number": shard[0], "count": shard[1], "source": data.portable_identity()}
         meta["skipped"] = data.skipped if shard[0] == 0 else []

@@ -73,18 +73,19 @@ def scg(
         return graph
 
     from cbctool.views import graph_figure, pages, style
+    from cbctool.views.edges import kinships
 
     shown = weaker(loaded, options, graph) if chosen == "html" else graph
-    patches = {}
+    known, patches = kinships(shown, naming), {}
     if train:
-        from cbctool.api.explaining import edge_patches
+        from cbctool.api.sharing import edge_patches
 
         most = pages.MOST_ILLUSTRATED_EDGES if chosen == "html" else len(graph_figure.LETTERS)
         patches = edge_patches(shown, models, train, most, extraction, reading, compute)
     if chosen == "html":
-        write_bytes(output, pages.graph_page(graph, shown, naming, patches).encode())
+        write_bytes(output, pages.graph_page(graph, shown, known, patches).encode())
     else:
-        style.save(graph_figure.draw(graph, naming, patches), output, chosen)
+        style.save(graph_figure.draw(graph, known, patches), output, chosen)
     return graph
 
 

@@ -1,6 +1,7 @@
 """The `cbctool` program: its commands, and how a run ends."""
 
 import errno
+import inspect
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ from cbctool.cli.command import subcommand
 from cbctool.errors import InputError, UsageError, cause
 from cbctool.text import printable
 
+HELP = ["-h", "--help"]
+EXAMPLES = "Examples:"
 COMMANDS = {
     "Make data": ("extract-features", "occlude", "split", "merge", "fetch"),
     "Make models": ("learn-vcs", "fit-em", "train", "combine", "import"),
@@ -38,7 +41,6 @@ def _top(
     Train compositional networks and classification-by-components models, measure them under occlusion, and see which
     classes share parts. Commands pass HDF5 artifacts through files and pipes.
 
-    \b
     Examples:
       cbctool train --head compnet --fresh photos/train -o model.h5
       cbctool occlude photos/test | cbctool evaluate -m model.h5
@@ -46,15 +48,26 @@ def _top(
     """
 
 
+def _unwrapped(function: object) -> str:
+    """A docstring with each paragraph of prose on one line, for the terminal to wrap."""
+    paragraphs = (inspect.getdoc(function) or "").split("\n\n")
+    return "\n\n".join(text if text.startswith(EXAMPLES) else " ".join(text.split()) for text in paragraphs)
+
+
 def program() -> Any:
     """The group of all commands."""
-    app = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, rich_markup_mode="rich")
-    app.callback()(_top)
+    app = typer.Typer(context_settings={"help_option_names": HELP}, rich_markup_mode="rich")
+    app.callback(help=_unwrapped(_top))(_top)
     for panel, names in COMMANDS.items():
         for name in names:
             module = import_module(f"cbctool.cli.commands.{name.replace('-', '_').replace('import', 'import_model')}")
-            app.command(name, rich_help_panel=panel)(subcommand(module.run))
-    return typer.main.get_command(app)
+            app.command(name, help=_unwrapped(module.run), rich_help_panel=panel)(subcommand(module.run))
+    group: Any = typer.main.get_command(app)
+    for command in (group, *group.commands.values()):
+        for parameter in command.get_params(typer.Context(command, help_option_names=HELP)):
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = " "  # a flag takes no value, so its type would only mislead
+    return group
 
 
 def _explained(error: Exception) -> tuple[int, str] | None:

@@ -38,6 +38,7 @@ class Examples(ABC):
         """Labels on the device."""
         return upload(self.labels[rows], self.device)
 
+    @torch.no_grad()
     def vectors(self, layer: int, amount: int, seed: int, part: int = 0, parts: int = 1) -> Tensor:
         """A random sample of about `amount` unit feature vectors (n, D), or one of several parts of that sample."""
         height, width, depth = self.shapes[layer]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cbctool.models.examples import Maps
+from cbctool.models.examples import Examples, Maps
 from cbctool.options import TrainOptions
 
 Box = tuple[float, float, float, float]
@@ -63,10 +63,10 @@ class Head(nn.Module, ABC):
 
     @abstractmethod
     def loss(self, maps: Maps, labels: Tensor, options: TrainOptions, noise: Tensor) -> Tensor:
-        """Each image's loss (B,). `noise` is uniform in [0, 1) for each position of the finest lattice, (B, P)."""
+        """Each image's loss (B,). `noise` is uniform in [0, 1) for each position of the finest lattice, (B, H, W)."""
 
     @abstractmethod
-    def rates(self) -> list[tuple[Tensor, float]]:
+    def begin(self, examples: Examples, seed: int) -> list[tuple[Tensor, float]]:
         """Make the head ready for training, and give each parameter with its Adam rate."""
 
     @abstractmethod

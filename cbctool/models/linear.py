@@ -42,7 +42,7 @@ class Linear(Head):
     def loss(self, maps: Maps, labels: Tensor, options: TrainOptions, noise: Tensor) -> Tensor:
         return F.cross_entropy(self(maps).scores, labels, reduction="none")
 
-    def rates(self) -> list[tuple[Tensor, float]]:
+    def begin(self, examples: Examples, seed: int) -> list[tuple[Tensor, float]]:
         self.start = self.weight.detach().clone()
         return [(self.weight, 0.3 / self.weight.shape[1] ** 0.5), (self.bias, 0.01)]
 

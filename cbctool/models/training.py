@@ -50,7 +50,9 @@ class Trainer:
         usual = FINETUNE_EPOCHS if examples.backbone else int(np.clip(math.ceil(steps / self.steps), fewest, most))
         self.epochs = usual if options.epochs is None else options.epochs
         rate = options.learning_rate
-        groups = [{"params": [tensor], "lr": own if rate is None else rate} for tensor, own in head.rates()]
+        groups = [
+            {"params": [tensor], "lr": own if rate is None else rate} for tensor, own in head.begin(examples, self.seed)
+        ]
         self.modules = nn.ModuleDict({"head": head})
         if backbone := examples.backbone:
             self.modules["backbone"] = backbone.requires_grad_(True)
@@ -87,7 +89,7 @@ class Trainer:
         maps = examples.read([batch[mine] for batch in batches if len(batch[mine])], epoch)
         total = torch.zeros((), device=examples.device)
         for step, batch in enumerate(track(batches, f"Epoch {epoch}", self.steps), (epoch - 1) * self.steps):
-            noise = random.random((len(batch), math.prod(examples.shapes[0][:2])), np.float32)[mine]
+            noise = random.random((len(batch), *examples.shapes[0][:2]), np.float32)[mine]
             loss = self.head.penalty(self.options) / ranks.count()
             if len(noise):
                 labels = examples.labels_of(batch[mine])

@@ -66,7 +66,7 @@ def occlusion_table(results: Sequence[dict[str, Any]]) -> Table:
     return Table(["model", "measure", *conditions, "mean"], rows, "Accuracy (%)", _coverage(conditions), keys=2)
 
 
-def _readable(result: dict[str, Any]) -> dict[str, str]:
+def readable_classes(result: dict[str, Any]) -> dict[str, str]:
     classes = sorted({*result["per_class"], *(pair["predicted"] for pair in result["confusion"])})
     return dict(zip(classes, readable(classes)))
 
@@ -75,7 +75,7 @@ def class_table(results: Sequence[dict[str, Any]]) -> Table:
     """Each class's accuracy under each condition."""
     rows = []
     for result in results:
-        names = _readable(result)
+        names = readable_classes(result)
         for name in result["per_class"]:
             shares = [part["per_class"].get(name) for part in (*result["conditions"], result)]
             rows.append([result["model"], names[name], *(None if share is None else Share(share) for share in shares)])
@@ -87,7 +87,7 @@ def confusion_table(results: Sequence[dict[str, Any]], most: int | None = None) 
     """The confused pairs of classes, worst first."""
     rows = []
     for result in results:
-        names = _readable(result)
+        names = readable_classes(result)
         rows += [
             [result["model"], names[pair["true"]], names[pair["predicted"]], pair["n"], Share(pair["share"])]
             for pair in result["confusion"][:most]

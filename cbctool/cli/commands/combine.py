@@ -25,7 +25,6 @@ def run(
     The result is a model like any other. Its occlusion maps and its graph are the CompNet's. If the two have
     different backbones, it needs images and not features.
 
-    \b
     Examples:
       cbctool combine linear.h5 em.h5 --gate 0.7 -o gated.h5
     """

@@ -16,7 +16,7 @@ from cbctool.runtime.files import check_output
 def run(
     *,
     data: Annotated[
-        list[Path] | None, argument("[DATA]...", "Labelled images or features. Default: standard input.")
+        list[Path] | None, argument("DATA", "Labelled images or features. Default: standard input.")
     ] = None,
     model: Annotated[list[Path] | None, model_option(f"A model; repeat it to compare several. {MODEL_HELP}")] = None,
     output: Output = None,
@@ -43,7 +43,6 @@ def run(
     An input without conditions is one column, named after it. The mean is over the columns. Intervals are Wilson's,
     at 95 %. The AUC is over the lattice cells of all images, from the occlusion map of the predicted class.
 
-    \b
     Examples:
       cbctool evaluate grid.h5 -m compnet.h5 -m linear.h5 --plot occlusion.png
       cbctool evaluate photos/test -m model.h5 --confusion --json

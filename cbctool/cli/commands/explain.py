@@ -16,7 +16,7 @@ def run(
     *,
     images: Annotated[
         list[Path] | None,
-        argument("IMAGES...", "A folder, a list, photos or an images artifact. Default: standard input."),
+        argument("IMAGES", "A folder, a list, photos or an images artifact. Default: standard input."),
     ] = None,
     model: Annotated[list[Path] | None, model_option(f"A model; repeat it to compare several. {MODEL_HELP}")] = None,
     folder: Annotated[
@@ -47,7 +47,6 @@ def run(
     for and against it, boxed in the photo, and their terms of the score. A CompNet adds its viewpoint and its
     occlusion map, which is also written as a mask. File names end in a digest of the image, so no two collide.
 
-    \b
     Examples:
       cbctool explain new.jpg -m model.h5 -o pictures
       cbctool explain new.jpg -m cbc.h5 -m em.h5 --train photos/train -o pictures

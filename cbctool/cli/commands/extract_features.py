@@ -25,7 +25,7 @@ def run(
     *,
     images: Annotated[
         list[Path] | None,
-        argument("[IMAGES]...", "A folder, a list, photos or an images artifact. Default: standard input."),
+        argument("IMAGES", "A folder, a list, photos or an images artifact. Default: standard input."),
     ] = None,
     output: Output = None,
     like: Annotated[
@@ -42,7 +42,6 @@ def run(
     Each image, or its box, is warped to a square. The features keep every image's class, split, condition and mask.
     With -o, an interrupted run continues when it is started again.
 
-    \b
     Examples:
       cbctool extract-features photos/train -o train.h5
       cbctool extract-features photos/test --like train.h5 -o test.h5

@@ -23,7 +23,6 @@ def run(
     Once they are cached, no command needs the network. For a machine that has none, carry the file that -o writes
     and name it with --weights.
 
-    \b
     Examples:
       cbctool fetch resnet18 -o resnet18.safetensors
       cbctool extract-features photos/train --backbone resnet18 --weights resnet18.safetensors -o train.h5

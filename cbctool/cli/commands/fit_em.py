@@ -12,7 +12,7 @@ from cbctool.options import Compute, EmOptions, Extraction, Reading, Validation
 
 def run(
     *,
-    data: Annotated[list[Path] | None, argument("DATA...", "Labelled images or features.")] = None,
+    data: Annotated[list[Path] | None, argument("DATA", "Labelled images or features.")] = None,
     model: Annotated[Path | None, model_option("The concepts from learn-vcs. Default: standard input.")] = None,
     output: Output = None,
     options: EmOptions,
@@ -27,7 +27,6 @@ def run(
     The result classifies and locates occluders as it is; train --head compnet refines it. With concepts of several
     layers there is a model a layer, and their scores are added.
 
-    \b
     Examples:
       cbctool fit-em train.h5 -m concepts.h5 -o em.h5
       cbctool fit-em train.h5 -m concepts.h5 --kind bernoulli --mixtures 4 -o hard.h5

@@ -24,7 +24,6 @@ def run(
     torchvision models. Checkpoints are loaded as weights only, so a pickled module must be saved as a state dict
     first. A timm model of 1,000 classes gets ImageNet's names.
 
-    \b
     Examples:
       cbctool import resnet18 | cbctool scg --top 156 | cbctool wordnet-score
       cbctool import pipnet.pth --classes birds.txt -o pipnet.h5

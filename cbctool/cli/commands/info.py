@@ -13,7 +13,7 @@ from cbctool.cli.terminal import show, show_json
 
 def run(
     *,
-    artifact: Annotated[Path | None, argument("[ARTIFACT]", "Any artifact. Default: standard input.")] = None,
+    artifact: Annotated[Path | None, argument("ARTIFACT", "Any artifact. Default: standard input.")] = None,
     output: Output = None,
     as_json: Json = False,
     plot: Annotated[
@@ -25,7 +25,6 @@ def run(
 
     For a CompNet it gives each class's number of mixture components.
 
-    \b
     Examples:
       cbctool info model.h5
       cbctool info cbc.h5 --json --plot curves.png

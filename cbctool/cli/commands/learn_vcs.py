@@ -11,7 +11,7 @@ from cbctool.options import Compute, ConceptOptions, Extraction, Reading
 
 def run(
     *,
-    data: Annotated[list[Path] | None, argument("[DATA]...", "Images or features. Default: standard input.")] = None,
+    data: Annotated[list[Path] | None, argument("DATA", "Images or features. Default: standard input.")] = None,
     output: Output = None,
     options: ConceptOptions,
     extraction: Extraction,
@@ -23,7 +23,6 @@ def run(
 
     Each layer gets its own concepts. The images need no labels.
 
-    \b
     Examples:
       cbctool learn-vcs train.h5 -o concepts.h5
       cbctool learn-vcs train.h5 --concepts 256 | cbctool fit-em train.h5 > em.h5

@@ -13,7 +13,7 @@ def run(
     *,
     images: Annotated[
         list[Path] | None,
-        argument("[IMAGES]...", "A folder, a list, photos or an images artifact. Default: standard input."),
+        argument("IMAGES", "A folder, a list, photos or an images artifact. Default: standard input."),
     ] = None,
     output: Output = None,
     options: OcclusionOptions,
@@ -26,7 +26,6 @@ def run(
     The default is the whole grid: L0, and each level with white, noise, texture and object occluders. Objects need
     --occluders, and are never of a class that is being tested.
 
-    \b
     Examples:
       cbctool occlude photos/test --occluders cutouts -o grid.h5
       cbctool occlude photos/test --kind noise --level L3 | cbctool evaluate -m model.h5

@@ -20,7 +20,7 @@ from cbctool.runtime.files import check_output, replacing
 
 def run(
     *,
-    data: Annotated[list[Path] | None, argument("[DATA]...", "Images or features. Default: standard input.")] = None,
+    data: Annotated[list[Path] | None, argument("DATA", "Images or features. Default: standard input.")] = None,
     model: Annotated[Path | None, model_option(f"The model. {MODEL_HELP}")] = None,
     output: Output = None,
     top: Annotated[int, typer.Option(metavar="N", help="How many classes to give for each image, a row each.")] = 1,
@@ -34,7 +34,6 @@ def run(
 
     Probabilities sum to 1 over the classes, and are calibrated on images that were held out of training.
 
-    \b
     Examples:
       cbctool predict new.jpg
       cbctool predict photos/test -m model.h5 --top 3 --json

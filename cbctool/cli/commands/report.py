@@ -13,7 +13,7 @@ from cbctool.options import Compute, Extraction, GraphOptions, Naming, Reading
 
 def run(
     *,
-    images: Annotated[list[Path] | None, argument("IMAGES...", "The training images. Default: standard input.")] = None,
+    images: Annotated[list[Path] | None, argument("IMAGES", "The training images. Default: standard input.")] = None,
     model: Annotated[Path | None, model_option(f"The model. {MODEL_HELP}")] = None,
     output: Output = None,
     test: Annotated[
@@ -32,7 +32,6 @@ def run(
     It shows how the model was made, its parts, each class's viewpoints and the class graph. With --test it adds the
     occlusion table, ROC curves, the confusion matrix and the worst mistakes, explained. --split applies to IMAGES.
 
-    \b
     Examples:
       cbctool report photos/train -m model.h5 --test grid.h5 -o report.html
     """

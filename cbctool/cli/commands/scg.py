@@ -15,9 +15,7 @@ from cbctool.runtime.files import check_output
 
 def run(
     *,
-    models: Annotated[
-        list[Path] | None, argument("[MODEL]...", f"One model, or several seeds of it. {MODEL_HELP}")
-    ] = None,
+    models: Annotated[list[Path] | None, argument("MODEL", f"One model, or several seeds of it. {MODEL_HELP}")] = None,
     model: Annotated[list[Path] | None, model_option("The same as MODEL.")] = None,
     output: Output = None,
     format: Annotated[
@@ -47,7 +45,6 @@ def run(
     Two classes are joined when both rely on some part more than the threshold. The graph's statistics go to standard
     error. With several models, each edge has its support: the share of the models that have it.
 
-    \b
     Examples:
       cbctool scg cbc.h5 --threshold 0.8 > graph.gml
       cbctool scg cbc.h5 --train photos/train -o graph.html

@@ -13,9 +13,7 @@ from cbctool.options import Reading
 
 def run(
     *,
-    images: Annotated[
-        list[Path] | None, argument("[IMAGES]...", "A folder or a list. Default: standard input.")
-    ] = None,
+    images: Annotated[list[Path] | None, argument("IMAGES", "A folder or a list. Default: standard input.")] = None,
     output: Output = None,
     test: Annotated[float, typer.Option(metavar="SHARE", help="The share of each class to test on.")] = 0.2,
     seed: Seed = 0,
@@ -27,7 +25,6 @@ def run(
     Every class is divided in the same proportion. Objects of one photo, and copies of a photo, stay on one side.
     Any command reads the list: those that fit take its train split, and evaluate and occlude its test split.
 
-    \b
     Examples:
       cbctool split photos/train --test 0.25 -o list.csv
       cbctool train list.csv | cbctool evaluate list.csv

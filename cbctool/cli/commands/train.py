@@ -23,7 +23,7 @@ from cbctool.options import (
 def run(
     *,
     data: Annotated[
-        list[Path] | None, argument("[DATA]...", "Labelled images or features. Default: standard input.")
+        list[Path] | None, argument("DATA", "Labelled images or features. Default: standard input.")
     ] = None,
     model: Annotated[Path | None, model_option("The CompNet to continue. Default: standard input.")] = None,
     output: Output = None,
@@ -44,7 +44,6 @@ def run(
     from fit-em, unless --fresh makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an
     interrupted run continues from its last epoch when it is started again.
 
-    \b
     Examples:
       cbctool train train.h5 -o cbc.h5
       cbctool train --head compnet train.h5 -m em.h5 -o compnet.h5

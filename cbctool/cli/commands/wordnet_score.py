@@ -16,7 +16,7 @@ from cbctool.runtime.files import check_output
 
 def run(
     *,
-    source: Annotated[Path | None, argument("[GRAPH|MODEL]", f"GML, GraphML, JSON or a model. {MODEL_HELP}")] = None,
+    source: Annotated[Path | None, argument("GRAPH|MODEL", f"GML, GraphML, JSON or a model. {MODEL_HELP}")] = None,
     model: Annotated[Path | None, model_option("The same as MODEL.")] = None,
     output: Output = None,
     as_json: Json = False,
@@ -39,7 +39,6 @@ def run(
     its synset's name, its ImageNet name or --synsets. An ambiguous name is never guessed: the error lists its senses
     as a mapping to edit. A graph is scored at its own threshold unless a higher one is given.
 
-    \b
     Examples:
       cbctool wordnet-score graph.gml --synsets synsets.yaml --edges
       cbctool wordnet-score cbc.h5 --synsets synsets.yaml --sweep --plot sweep.pdf

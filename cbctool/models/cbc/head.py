@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cbctool.models.cbc.reasoning import best_windows, class_probabilities, detect, margin_loss, reasoning, windows
-from cbctool.models.examples import Maps
+from cbctool.models.examples import Examples, Maps
 from cbctool.models.head import Evidence, Head, Part, Verdict, as_box, cell_boxes
 from cbctool.options import TrainOptions
 
@@ -43,14 +43,14 @@ class Cbc(Head):
     def loss(self, maps: Maps, labels: Tensor, options: TrainOptions, noise: Tensor) -> Tensor:
         patches = self.patches(maps[0])
         if (kept := math.ceil(patches.shape[1] * (1 - self.settings["dropout"]))) < patches.shape[1]:
-            chosen = noise[:, : patches.shape[1]].argsort(1)[:, :kept]
+            chosen = noise.flatten(1)[:, : patches.shape[1]].argsort(1)[:, :kept]
             patches = patches[torch.arange(len(patches), device=patches.device)[:, None], chosen]
         probabilities = self._probabilities(patches)
         if self.settings["loss"] == "margin":
             return margin_loss(probabilities, labels, self.settings["margin"])
         return F.cross_entropy(self.log_sharpness.exp() * probabilities, labels, reduction="none")
 
-    def rates(self) -> list[tuple[Tensor, float]]:
+    def begin(self, examples: Examples, seed: int) -> list[tuple[Tensor, float]]:
         self.start = [tensor.detach().clone() for tensor in (self.a, self.b, self.components)]
         self.log_sharpness = nn.Parameter(self.a.new_tensor([math.log(START_SHARPNESS)]))
         # Adam moves all of a class's K numbers at once, and their sum is the class's bias: so the rates fall with K.

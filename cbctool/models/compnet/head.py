@@ -11,14 +11,16 @@ from torch.utils.checkpoint import checkpoint
 
 from cbctool.graph.sharing import reliance_from
 from cbctool.models.compnet.coding import Code, Coding, Hard, Soft
+from cbctool.models.compnet.hiding import BANK, hide
 from cbctool.models.compnet.scoring import best_components, blur, class_scores, component_scores, position_terms
-from cbctool.models.examples import Maps
+from cbctool.models.examples import Examples, Maps
 from cbctool.models.head import Evidence, Head, Part, Verdict, as_box, cell_boxes
 from cbctool.options import TrainOptions
 from cbctool.runtime.device import block_elements, project
 
 SHARPNESS = 5.0
 """Training's cross-entropy is of this many times the score."""
+RATES = (0.06, 0.02, 0.02, 0.05)
 NO_FLOOR = -1e9
 
 
@@ -48,6 +50,7 @@ class LayerModel(nn.Module):
         self.register_buffer("log_weight", state["log_weight"])  # (J,) its log share of that class
         self.register_buffer("beta", state["beta"])  # (occluder models, K)
         self.offset: nn.Parameter | None = None  # (C, K), while training
+        self.beta_offset: nn.Parameter | None = None  # like beta, while training
 
     def cosines(self, maps: Tensor) -> Tensor:
         """(B, H, W, D) -> (P, B, K)."""
@@ -58,6 +61,10 @@ class LayerModel(nn.Module):
         alpha = self.alpha[:, which]
         return alpha if self.offset is None else self.coding.tilt(alpha, self.offset[self.owner[which]])
 
+    def occluders(self) -> Tensor:
+        """beta, as training has changed it so far."""
+        return self.beta if self.beta_offset is None else self.coding.tilt(self.beta, self.beta_offset)
+
     def object_term(self, code: Code, which: Tensor | slice) -> Tensor:
         """E_p = log((1 - rho) p(f_p | alpha_p)), each position bearing its share of the mixing weight. (P, B, J)."""
         prior = math.log(1 - self.rho) + self.log_weight[which] / len(self.alpha)
@@ -65,7 +72,7 @@ class LayerModel(nn.Module):
 
     def occluder_term(self, code: Code) -> Tensor:
         """O_p = max(log(rho p(f_p | beta)) of the best occluder model, floor). (P, B, 1)."""
-        best = self.coding.log_likelihood(code, self.beta).amax(-1, keepdim=True)
+        best = self.coding.log_likelihood(code, self.occluders()).amax(-1, keepdim=True)
         return torch.maximum(best + math.log(self.rho), self.floor)
 
     def own_term(self, code: Code, components: Tensor) -> Tensor:
@@ -153,8 +160,8 @@ class CompNet(Head):
     def loss(self, maps: Maps, labels: Tensor, options: TrainOptions, noise: Tensor) -> Tensor:
         """Cross-entropy + g2 mean_p(1 - max_k mu_k . f_p) - g3 mean of E_p where the true class is not occluded."""
         scores, generative = [], []
-        for model, one in zip(self.models, maps):
-            cosines = model.cosines(one)
+        for model, one, bank in zip(self.models, maps, self.banks):
+            cosines = model.cosines(hide(one, bank, noise))
             concept_term = (1 - cosines.max(-1).values).mean(0)
             reading = Reading(model, cosines)
             object_term, advantage = reading.terms(labels)
@@ -165,12 +172,19 @@ class CompNet(Head):
         entropy = F.cross_entropy(SHARPNESS * torch.stack(scores).sum(0), labels, reduction="none")
         return entropy + torch.stack(generative).mean(0)
 
-    def rates(self) -> list[tuple[Tensor, float]]:
+    def begin(self, examples: Examples, seed: int) -> list[tuple[Tensor, float]]:
         self.start = [model.mu.detach().clone() for model in self.models]
+        self.banks = [examples.vectors(layer, BANK, seed) for layer in range(len(self.models))]
         rates: list[tuple[Tensor, float]] = []
         for model in self.models:
             model.offset = nn.Parameter(model.mu.new_zeros(model.classes, len(model.mu)))
-            rates += [(model.mu, 0.06 / model.mu.shape[1] ** 0.5), (model.offset, 0.02), (model.floor, 0.02)]
+            rates += [
+                (model.mu, RATES[0] / model.mu.shape[1] ** 0.5),
+                (model.offset, RATES[1]),
+                (model.floor, RATES[2]),
+            ]
+            model.beta_offset = nn.Parameter(torch.zeros_like(model.beta))
+            rates.append((model.beta_offset, RATES[3]))
         return rates
 
     def penalty(self, options: TrainOptions) -> Tensor:
@@ -186,7 +200,8 @@ class CompNet(Head):
         for model in self.models:
             for block in model.blocks(1):
                 model.alpha[:, block] = model.patterns(block)
-            model.offset = None
+            model.beta.copy_(model.occluders())
+            model.offset = model.beta_offset = None
 
     def reliance(self) -> tuple[np.ndarray, np.ndarray]:
         """The evidence for a concept is u log(u / mean u), u being the class's mean alpha for it."""

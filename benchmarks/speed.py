@@ -1,0 +1,225 @@
+"""Each stage beside its baseline, in the same run: `python benchmarks/speed.py [--device cuda] [STAGE...]`."""
+
+import argparse
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from sklearn.cluster import KMeans
+from synthetic import write_photos
+from torch import Tensor
+
+from cbctool.data.inputs import open_images
+from cbctool.features.extract import backbone_for, extract, extraction_batch_size
+from cbctool.models.cbc.head import Cbc
+from cbctool.models.cbc.reasoning import class_probabilities
+from cbctool.models.compnet import concepts
+from cbctool.models.compnet.head import NO_FLOOR, CompNet
+from cbctool.options import CbcOptions, Compute, ConceptOptions, Extraction, Reading, TrainOptions
+from cbctool.runtime.device import choose_device, project
+from cbctool.runtime.files import replacing, resume_folder, scratch
+from cbctool.store.collection import Collection, write_collection
+from cbctool.store.model import IMPORTED, Model, write_model
+from cbctool.store.shards import resumable
+
+Rows = Iterator[tuple[str, str, float, float]]
+"""What was measured, its baseline, and the seconds of each."""
+SIDE, DEPTH, CONCEPTS, MIXTURES, KAPPA, RHO = 14, 512, 512, 4, 30.0, 0.6
+
+
+def seconds(*works: Callable[[], object], rounds: int = 5) -> list[float]:
+    """The least time of each, taking turns so that a busy machine slows them alike."""
+    times = np.zeros((rounds, len(works)))
+    for turn, i in np.ndindex(times.shape):
+        start = time.perf_counter()
+        works[i]()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times[turn, i] = time.perf_counter() - start
+    return times.min(0).tolist()
+
+
+def broadcast_scores(maps: Tensor, mu: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+    """One image at a time, multiplying every pattern (J, P, K) by its likelihoods and summing."""
+    scores = []
+    for image in maps:
+        likelihood = (KAPPA * F.normalize(image.flatten(0, 1), dim=-1) @ mu.T).exp()
+        objects = ((1 - RHO) * (alpha * likelihood).sum(-1)).log()
+        occluder = (RHO * (beta * likelihood).sum(-1)).log()
+        scores.append((torch.maximum(objects, occluder) - occluder).mean(1).view(-1, MIXTURES).amax(1))
+    return torch.stack(scores)
+
+
+@torch.no_grad()
+def scoring(options: argparse.Namespace) -> Rows:
+    """CompNet scores and occlusion maps, from features."""
+    batch, square = (256, 8192) if options.device.type == "cuda" else (64, 2048)
+    mu, positions = F.normalize(torch.randn(CONCEPTS, DEPTH), dim=-1), SIDE * SIDE
+    maps = mu[torch.randint(CONCEPTS, (batch, SIDE, SIDE))] + 0.05 * torch.randn(batch, SIDE, SIDE, DEPTH)
+    beta, matrix = torch.full((1, CONCEPTS), 1 / CONCEPTS), torch.randn(square, square)
+    for classes in (6, 100):
+        components, few = classes * MIXTURES, 16 if classes == 6 else 4
+        alpha = (3 * torch.randn(components, positions, CONCEPTS)).softmax(-1)
+        state = {"mu": mu, "alpha": alpha.transpose(0, 1).contiguous(), "beta": beta, "floor": torch.tensor([NO_FLOOR])}
+        state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
+        layer = {"kappa": KAPPA, "delta": None, "rho": RHO, "coherence": 0, "height": SIDE, "mixtures": [4] * classes}
+        head = CompNet({"layers": [layer]}, {f"layers.0.{name}": tensor for name, tensor in state.items()})
+        naive = partial(broadcast_scores, maps[:few], mu, alpha, beta)
+        torch.testing.assert_close(head([maps]).scores[:few], naive(), atol=1e-4, rtol=1e-4)
+        ours, theirs, product = seconds(partial(head, [maps]), naive, lambda: matrix @ matrix, rounds=7)
+        operations = 2 * batch * positions * CONCEPTS * (DEPTH + components + 1)
+        yield f"scoring, {classes} classes", "broadcasting", ours / batch, theirs / few
+        yield (
+            f"scoring, {classes} classes",
+            "its operations at the matrix-product rate",
+            ours,
+            product * operations / (2 * square**3),
+        )
+
+
+def _vectors(options: argparse.Namespace) -> Tensor:
+    amount = ConceptOptions().sample * CONCEPTS
+    if not options.features:
+        parts = torch.randn(2000, 48)[torch.randint(2000, (amount,))] + 0.7 * torch.randn(amount, 48)
+        return F.normalize(parts @ torch.randn(48, 384) + 3 * torch.randn(amount, 384), dim=-1)
+    stored = Collection(options.features, "features")
+    maps = torch.as_tensor(stored.rows(stored.array_names[0], range(min(1000, len(stored.index))))).flatten(0, 2)
+    return F.normalize(maps[torch.randperm(len(maps))[:amount]].float(), dim=-1)
+
+
+@torch.no_grad()
+def learning_concepts(options: argparse.Namespace) -> Rows:
+    """An EM iteration, and the whole against k-means run for as few iterations as reach the same mean best cosine."""
+    vectors, defaults = _vectors(options), ConceptOptions()
+
+    def learn() -> Tensor:
+        mu = concepts.seeds(vectors[: concepts.SEEDING_VECTORS * CONCEPTS], CONCEPTS, np.random.default_rng(0))
+        return concepts.fit(vectors, mu.to(vectors.device), defaults.kappa, defaults.iterations)[0]
+
+    def quality(centres: Tensor | np.ndarray) -> float:
+        return float(project(vectors, F.normalize(torch.as_tensor(centres), dim=-1)).amax(1).mean())
+
+    with torch.device("cpu"):
+        mu, (whole,) = learn(), seconds(learn, rounds=2)
+    blocks = vectors.split(4096 if options.device.type == "cpu" else len(vectors))
+    ours, products = seconds(
+        lambda: concepts.maximise(concepts.expect(vectors, mu, defaults.kappa), mu),
+        lambda: [(block @ mu.T).T @ block for block in blocks],
+    )
+    yield "learn-vcs, an iteration", "its two matrix products", ours, products
+    if options.device.type != "cpu":
+        return
+    import faiss
+
+    def scikit(iterations: int) -> np.ndarray:
+        return KMeans(CONCEPTS, max_iter=iterations, random_state=0).fit(vectors.numpy()).cluster_centers_
+
+    def spherical(iterations: int) -> np.ndarray:
+        means = faiss.Kmeans(vectors.shape[1], CONCEPTS, niter=iterations, spherical=True, seed=0)
+        means.train(vectors.numpy())
+        return means.centroids
+
+    for name, fit in (("scikit-learn's KMeans", scikit), ("faiss's spherical k-means", spherical)):
+        for iterations in (1, 2, 3, 4, 6, 9, 14, 25):
+            start, centres = time.perf_counter(), fit(iterations)
+            taken = time.perf_counter() - start
+            if quality(centres) >= quality(mu):
+                break
+        yield (
+            f"learn-vcs to cosine {quality(mu):.4f}",
+            f"{name} to {quality(centres):.4f} ({iterations} iterations)",
+            whole,
+            taken,
+        )
+
+
+def cbc_step(options: argparse.Namespace) -> Rows:
+    """The loss and its gradients for 100 classes and 500 components on ResNet-50's lattice, with every window in play."""
+    batch = 512 if options.device.type == "cuda" else 64
+    maps, labels, noise = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,)), torch.rand(batch, 7, 7)
+    for window in (1, 2):
+        state = {"centre": torch.zeros(2048), "components": torch.randn(500, window, window, 2048)}
+        head = Cbc(CbcOptions(dropout=0).record(), state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)})
+        head.log_sharpness = torch.nn.Parameter(torch.tensor([3.0]))
+
+        def dense(head: Cbc = head, window: int = window) -> Tensor:
+            images = (maps - head.centre).permute(0, 3, 1, 2)
+            kernels = F.normalize(head.components.flatten(1), dim=-1).view_as(head.components).permute(0, 3, 1, 2)
+            lengths = F.avg_pool2d(images.square().sum(1, keepdim=True), window, 1, divisor_override=1).sqrt()
+            found = (F.conv2d(images, kernels) / lengths).relu().amax((2, 3))
+            return F.cross_entropy(head.log_sharpness.exp() * class_probabilities(found, head.a, head.b), labels)
+
+        def sparse(head: Cbc = head) -> Tensor:
+            return head.loss([maps], labels, TrainOptions(), noise).mean()
+
+        torch.testing.assert_close(sparse(), dense(), atol=1e-3, rtol=1e-3)
+        ours, theirs = seconds(lambda: sparse().backward(), lambda: dense().backward(), rounds=7)
+        yield f"CBC step, {window} x {window} components", "dense convolution with autograd", ours, theirs
+
+
+def extraction(options: argparse.Namespace) -> Rows:
+    """From 500 x 375 JPEGs to the finished file, against the backbone alone on one batch that is already decoded."""
+    gpu = options.device.type == "cuda"
+    with torch.device("cpu"), scratch() as folder:
+        write_photos(folder / "photos", 8192 if gpu else 128, (500, 375))
+        backbone = backbone_for(None, Extraction(weights=options.weights), options.device)
+        size = extraction_batch_size(backbone.space, Compute(), options.device)
+        batch = torch.randn(size, 3, 224, 224).to(options.device, memory_format=torch.channels_last)
+
+        def whole() -> None:
+            images = open_images(folder / "photos", Reading(), "extraction")
+            images.inspect()
+            with resume_folder(folder / "out.h5", "key") as parts, replacing(folder / "out.h5") as path:
+                batches = resumable(parts, len(images), backbone.space, lambda _: extract(images, backbone, Compute()))
+                write_collection(path, batches, len(images), backbone.space, {})
+
+        @torch.no_grad()
+        def bare() -> None:
+            with torch.autocast("cuda", torch.float16, enabled=gpu):
+                for _ in range((8192 if gpu else 128) // size):
+                    backbone.network.forward_features(batch)
+
+        ours, theirs = seconds(whole, bare, rounds=2)
+        yield f"extract-features, {len(Collection(folder / 'out.h5').index)} photos", "the bare backbone", ours, theirs
+
+
+def start_up(options: argparse.Namespace) -> Rows:
+    """Whole processes."""
+
+    def python(*arguments: object) -> Callable[[], object]:
+        return partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+    with scratch() as folder:
+        reliance = np.random.default_rng(0).random((1000, 5000), np.float32) ** 2000
+        write_model(folder / "m.h5", Model(IMPORTED, [f"class{i}" for i in range(1000)], reliance=reliance))
+        commands = python("-m", "cbctool", "--help"), python("-m", "cbctool", "scg", folder / "m.h5")
+        helping, graph, importing = seconds(*commands, python("-c", "import torch"), rounds=3)
+    yield "--help", "import torch", helping, importing
+    yield "scg, 1,000 classes and 5,000 components", "import torch", graph, importing
+
+
+def main() -> None:
+    """Print a row a comparison. A ratio above 1 means that cbctool is the quicker."""
+    stages = {stage.__name__: stage for stage in (scoring, learning_concepts, cbc_step, extraction, start_up)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="*", default=list(stages), help=", ".join(stages))
+    parser.add_argument("--device", type=choose_device, default="auto")
+    parser.add_argument("--features", help="real features to learn concepts from, in place of made-up ones")
+    parser.add_argument("--weights", help="the default backbone's weights, on a machine without a network")
+    options = parser.parse_args()
+    torch.backends.cudnn.allow_tf32 = False  # the baselines get the same float32 as cbctool
+    print("stage\tbaseline\tseconds\tbaseline_seconds\tratio")
+    for name in options.stages:
+        torch.manual_seed(0)
+        torch.set_default_device(options.device if options.device.type != "cpu" else None)
+        for stage, baseline, ours, theirs in stages[name](options):
+            print(f"{stage}\t{baseline}\t{ours:.4g}\t{theirs:.4g}\t{theirs / ours:.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

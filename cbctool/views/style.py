@@ -1,0 +1,108 @@
+"""What all figures share: fonts, colours that colour-blind readers can tell apart, and how they are saved."""
+
+import functools
+import logging
+import warnings
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any, ParamSpec, TypeVar
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+
+from cbctool.runtime.files import StrPath, format_of, write_bytes
+from cbctool.runtime.progress import log
+from cbctool.text import printable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
+BLUE, VERMILION = COLOURS[:2]
+GREY = "#666666"
+MARKERS = "osD^vPX"
+DASHES = ("-", "--", ":", "-.")
+WIDE_FONTS = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode")
+DPI = 160
+MOST_PIXELS_A_SIDE = 12_000
+
+logging.getLogger("matplotlib").setLevel(logging.ERROR)
+logging.getLogger("fontTools").setLevel(logging.ERROR)
+
+
+@functools.cache
+def _settings() -> Any:
+    wide = sorted({font.name for font in fontManager.ttflist if font.name.startswith(WIDE_FONTS)})
+    return {
+        "font.family": ["DejaVu Sans", *wide[:2], "sans-serif"],
+        "font.size": 9,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "text.parse_math": False,  # a class may be called $x_1$
+        "text.usetex": False,
+        "svg.fonttype": "none",
+        "svg.hashsalt": "cbctool",
+        "pdf.fonttype": 42,
+    }
+
+
+def styled(function: Callable[P, T]) -> Callable[P, T]:
+    """Run a function under cbctool's settings, leaving those of a calling program alone."""
+
+    @functools.wraps(function)
+    def run(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with matplotlib.rc_context(_settings()):
+            return function(*arguments, **keywords)
+
+    return run
+
+
+def short(text: object, most: int = 28) -> str:
+    """A user's text on one line of bounded length. The middle goes, because names often differ at their ends."""
+    line = printable(text)
+    return line if len(line) <= most else f"{line[: most - most // 3 - 1]}…{line[-(most // 3) :]}"
+
+
+class Page:
+    """A figure whose parts are placed in inches from its top left corner."""
+
+    def __init__(self, width: float, height: float) -> None:
+        self.figure, self.width, self.height = Figure((width, height)), width, height
+
+    def axes(self, left: float, top: float, width: float, height: float) -> Axes:
+        """Bare axes."""
+        box = (left / self.width, 1 - (top + height) / self.height, width / self.width, height / self.height)
+        axes = self.figure.add_axes(box)
+        axes.set_axis_off()
+        return axes
+
+    def text(self, left: float, top: float, text: str, va: str = "top", **style: Any) -> None:
+        """Text hanging from a point."""
+        self.figure.text(left / self.width, 1 - top / self.height, text, va=va, **style)
+
+    def thumbnail(self, left: float, top: float, side: float, pixels: Any) -> None:
+        """A small picture."""
+        self.axes(left, top, side, side).imshow(pixels)
+
+
+@styled
+def rendered(figure: Figure, format: str, dpi: float = DPI) -> bytes:
+    """A figure as a file's bytes, which hold no date."""
+    out, undated = BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(format)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(
+            out, format=format, dpi=min(dpi, MOST_PIXELS_A_SIDE / max(figure.get_size_inches())), metadata=undated
+        )
+    if format != "svg" and any("missing from font" in str(warning.message) for warning in caught):
+        log.warning("no font that matplotlib knows has every character of the names; SVG keeps them as text")
+    return out.getvalue()
+
+
+def save(figure: Figure, target: StrPath, format: str | None = None) -> None:
+    """Write a figure, in the format that its name ends in unless one is given."""
+    write_bytes(target, rendered(figure, format or format_of(target)))
