@@ -68,7 +68,11 @@ def scoring(options: argparse.Namespace) -> Rows:
         state = {"mu": mu, "alpha": alpha.transpose(0, 1).contiguous(), "beta": beta, "floor": torch.tensor([NO_FLOOR])}
         state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
         layer = {"kappa": KAPPA, "delta": None, "rho": RHO, "coherence": 0, "height": SIDE, "mixtures": [4] * classes}
-        head = CompNet({"layers": [layer]}, {f"layers.0.{name}": tensor for name, tensor in state.items()})
+        layer |= {"emphasis": False, "contrast": 0}
+        head = CompNet(
+            {"layers": [layer]},
+            {"level": torch.zeros(1)} | {f"layers.0.{name}": tensor for name, tensor in state.items()},
+        )
         naive = partial(broadcast_scores, maps[:few], mu, alpha, beta)
         torch.testing.assert_close(head([maps]).scores[:few], naive(), atol=1e-4, rtol=1e-4)
         ours, theirs, product = seconds(partial(head, [maps]), naive, lambda: matrix @ matrix, rounds=7)
@@ -99,7 +103,7 @@ def learning_concepts(options: argparse.Namespace) -> Rows:
 
     def learn() -> Tensor:
         mu = concepts.seeds(vectors[: concepts.SEEDING_VECTORS * CONCEPTS], CONCEPTS, np.random.default_rng(0))
-        return concepts.fit(vectors, mu.to(vectors.device), defaults.kappa, defaults.iterations)[0]
+        return concepts.fit(vectors, mu.to(vectors.device), KAPPA, defaults.iterations)[0]
 
     def quality(centres: Tensor | np.ndarray) -> float:
         return float(project(vectors, F.normalize(torch.as_tensor(centres), dim=-1)).amax(1).mean())
@@ -108,7 +112,7 @@ def learning_concepts(options: argparse.Namespace) -> Rows:
         mu, (whole,) = learn(), seconds(learn, rounds=2)
     blocks = vectors.split(4096 if options.device.type == "cpu" else len(vectors))
     ours, products = seconds(
-        lambda: concepts.maximise(concepts.expect(vectors, mu, defaults.kappa), mu),
+        lambda: concepts.maximise(concepts.expect(vectors, mu, KAPPA), mu),
         lambda: [(block @ mu.T).T @ block for block in blocks],
     )
     yield "learn-vcs, an iteration", "its two matrix products", ours, products
@@ -139,7 +143,7 @@ def learning_concepts(options: argparse.Namespace) -> Rows:
 
 
 def cbc_step(options: argparse.Namespace) -> Rows:
-    """The loss and its gradients for 100 classes and 500 components on ResNet-50's lattice, with every window in play."""
+    """The loss and its gradients for 100 classes and 500 components on ResNet-50's lattice, without dropout."""
     batch = 512 if options.device.type == "cuda" else 64
     maps, labels, noise = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,)), torch.rand(batch, 7, 7)
     for window in (1, 2):

@@ -90,7 +90,7 @@ class ConceptOptions(Options):
     """The von Mises-Fisher mixture of visual concepts."""
 
     concepts: int = option(512, "The number of visual concepts, K.", 1, 65536)
-    kappa: float = option(30.0, "The concentration of each concept.", 0.01, 10000)
+    kappa: float | None = option(None, "The concepts' concentration. Default: set from each layer's data.", 0.01, 10000)
     iterations: int = option(12, "The most EM iterations.", 1)
     sample: int = option(200, "Feature vectors sampled for each concept. They are held in memory.", 1)
 
@@ -105,6 +105,8 @@ class EmOptions(Options):
     rho: float = option(0.6, "The prior probability that a position is occluded.", 0.001, 0.999)
     floor: float = option(0.05, "The quantile of the object term that bounds the occluder term; 0 for none.", 0, 0.9)
     coherence: float = option(0.75, "The reach of the spatial prior on occlusion, in 14ths of the side.", 0, 14)
+    emphasis: bool = option(True, "Weight each position's term by the length of its feature vector.")
+    contrast: float = option(0.5, "How far the occlusion map is judged against an image's best-explained cells.", 0, 1)
     background: Path | None = option(None, "Unrelated photos or features to learn occluders from.", metavar="DATA")
     occluder_models: int = option(5, "How many occluder models to learn from --background.", 1, 256)
 
@@ -134,6 +136,7 @@ class TrainOptions(Options):
     augment: Literal["cutout", "cutpaste"] | None = option(
         None, "Hide rectangles behind the mean colour, or behind patches of other training images. Needs images."
     )
+    hide: float = option(0.6, "The share of a CompNet's images that a step partly hides behind other features.", 0, 1)
     weight_decay: float = option(1e-4, "g1: the weight of the squared distance of the weights from their start.", 0)
     vmf_weight: float = option(0.1, "g2: the weight of the CompNet's concept term.", 0)
     mixture_weight: float = option(0.01, "g3: the weight of the CompNet's mixture term.", 0)

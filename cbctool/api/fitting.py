@@ -23,12 +23,13 @@ from cbctool.store.model import CONCEPTS, Model, read_model
 def concepts_of(material: Material, examples: Examples, options: ConceptOptions, reading: Reading, seed: int) -> Model:
     """The concepts of every layer."""
     model = material.model(CONCEPTS, np.zeros(0, int), None, step("learn-vcs", options, reading, seed=seed))
-    model.settings = {"kappa": options.kappa}
+    model.settings = {"kappa": {}}
     for i, layer in enumerate(material.space.layers):
-        mu, history = learn_concepts(examples, i, options, seed)
+        mu, kappa, history = learn_concepts(examples, i, options, seed)
         model.parameters[f"mu/{layer}"] = mu.cpu().numpy()
+        model.settings["kappa"][layer] = kappa
         model.history += [entry | {"layer": layer} for entry in history]
-        log.info(f"{layer}: {len(mu)} concepts, mean best cosine {history[-1]['best_cosine']:.3f}")
+        log.info(f"{layer}: {len(mu)} concepts, kappa {kappa:g}, mean best cosine {history[-1]['best_cosine']:.3f}")
     return model
 
 
@@ -51,7 +52,8 @@ def compnet_of(
         unrelated = shop.material(photos.select(spread(len(photos), MOST_BACKGROUND)), material.space, extraction)
         background, model.digests = shop.examples(unrelated), np.union1d(model.digests, unrelated.index.digests)
     mu = [torch.from_numpy(concepts.parameters[f"mu/{layer}"]).to(shop.device) for layer in material.space.layers]
-    head = fit_compnet(examples, rows, held_out, mu, concepts.settings["kappa"], options, background, seed)
+    kappas = [concepts.settings["kappa"][layer] for layer in material.space.layers]
+    head = fit_compnet(examples, rows, held_out, mu, kappas, options, background, seed)
     checked = validation_rows(rows, held_out)
     temperature, _ = calibrate(scores_of(head, examples, checked), examples.labels[checked])
     sizes = [size for layer in head.settings["layers"] for size in layer["mixtures"]]

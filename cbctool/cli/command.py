@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import MISSING, Field, fields
 from pathlib import Path
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
@@ -58,13 +58,18 @@ def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
+def _metavar(kind: Any) -> str | None:
+    if get_origin(kind) is Literal:
+        return "|".join(get_args(kind))
+    return _metavar(get_args(kind)[0]) if get_args(kind) else {int: "N", float: "X"}.get(kind)
+
+
 def _option(item: Field, panel: str) -> inspect.Parameter:
     kind: Any = item.type
     default, name = None if item.default is MISSING else item.default, item.name.replace("_", "-")
-    numbers = {"N" if number is int else "X" for number in (int, float) if number in (kind, *get_args(kind))}
     option = typer.Option(
         f"--{name}/--no-{name}" if default is True else f"--{name}",
-        metavar=item.metadata["metavar"] or next(iter(numbers), None),
+        metavar=item.metadata["metavar"] or _metavar(kind),
         help=item.metadata["help"],
         rich_help_panel=panel,
     )

@@ -28,7 +28,7 @@ def _section(context: typer.Context, command: Any, values: Any, where: str) -> d
         if not all(isinstance(item, str) and item for item in items):
             raise UsageError(f"{where}: '{key}' needs {'a value or a list' if parameter.multiple else 'one value'}")
         try:
-            parameter.type_cast_value(context, items if parameter.multiple else value)
+            parameter.process_value(context, items if parameter.multiple else value)
         except typer.BadParameter as error:
             raise UsageError(f"{where}: '{key}': {error.message}") from error
         defaults[parameter.name] = items if parameter.multiple else value

@@ -50,7 +50,7 @@ def _item(term: str, text: str) -> list[str]:
 
 def _option(parameter: Any) -> list[str]:
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    value = "" if parameter.is_flag else parameter.metavar or "|".join(getattr(parameter.type, "choices", ()))
+    value = "" if parameter.is_flag else parameter.metavar
     default = parameter.opts[0] if parameter.default is True else parameter.default
     told = "" if default is None or default is False else f" Default: {default}."
     return _item(f"{names} {value}".strip(), parameter.help + told)

@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from cbctool.cli.terminal import is_terminal
 from cbctool.errors import InputError, UsageError
-from cbctool.runtime.files import StrPath, scratch
+from cbctool.runtime.files import StrPath, check_output, scratch
 from cbctool.runtime.progress import log
 
 STDIN = "standard input"
@@ -44,6 +44,15 @@ def binary(output: Path | None) -> StrPath:
     if is_terminal(output):
         raise UsageError("the result is binary; name a file with -o, or pipe or redirect it")
     return output or "-"
+
+
+def textual(output: Path | None, inputs: Iterable[StrPath]) -> None:
+    """Refuse a table that would replace one of the inputs, or what may be one of their photos."""
+    from cbctool.data.photo import SUFFIXES
+
+    check_output(output, inputs)
+    if output and output.suffix.lower() in SUFFIXES:
+        raise UsageError(f"{output} is named like a photo, but the result is a table; name it .tsv or .json")
 
 
 class Streams:

@@ -76,8 +76,8 @@ class Head(nn.Module, ABC):
     def constrain(self) -> None:
         """Put the parameters back in their domain after a step."""
 
-    def finish(self) -> None:
-        """Drop whatever only training needs."""
+    def finish(self, examples: Examples, rows: np.ndarray) -> None:
+        """Drop whatever only training needs, and set what is measured on the validation images `rows`."""
 
     @abstractmethod
     def reliance(self) -> tuple[np.ndarray, np.ndarray]:

@@ -79,7 +79,7 @@ class Trainer:
         with torch.no_grad():
             for name, tensor in self.trained.items():
                 tensor.copy_(self.best[name])
-            self.head.finish()
+            self.head.finish(self.examples, validation_rows(self.rows, self.held_out))
         return self.outcome
 
     def _epoch(self, epoch: int) -> float:

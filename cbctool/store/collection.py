@@ -1,5 +1,6 @@
 """Images and features artifacts: an index, and large arrays with one chunk an image."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,7 +56,8 @@ def write_collection(
             for name, array in sorted(batch.arrays.items()):
                 if name not in datasets:
                     datasets[name] = writer.allocate(name, (most, *array.shape[1:]), array.dtype)
-                datasets[name][written : written + len(array)] = array
+            for row, name in itertools.product(range(len(batch.index)), datasets):  # one layout, whatever the batches
+                datasets[name][written + row] = batch.arrays[name][row]
             written += len(batch.index)
             indexes.append(batch.index)
             skipped += batch.skipped

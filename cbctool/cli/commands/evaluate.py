@@ -7,10 +7,9 @@ import typer
 
 from cbctool import api
 from cbctool.cli.command import MODEL_HELP, Json, Output, argument, model_option
-from cbctool.cli.streams import Streams
+from cbctool.cli.streams import Streams, textual
 from cbctool.cli.terminal import show, show_json
 from cbctool.options import Compute, Extraction, Reading
-from cbctool.runtime.files import check_output
 
 
 def run(
@@ -50,7 +49,7 @@ def run(
     from cbctool.views import tables
 
     data_sets, models = streams.needed(data, "the data"), streams.models(model)
-    check_output(output, [*data_sets, *models])
+    textual(output, [*data_sets, *models])
     result = api.evaluate(
         data_sets, models, compare=compare, plot=plot, extraction=extraction, reading=reading, compute=compute
     )

@@ -34,7 +34,7 @@ def run(
     train: Annotated[
         Path | None, typer.Option(metavar="IMAGES", help="Show each part beside its nearest patches in these.")
     ] = None,
-    format: Annotated[PlotFormat, typer.Option(help="The pictures' format.")] = "png",
+    format: Annotated[PlotFormat, typer.Option(metavar="png|svg|pdf", help="The pictures' format.")] = "png",
     as_json: Json = False,
     extraction: Extraction,
     reading: Reading,

@@ -8,14 +8,14 @@ import typer
 
 from cbctool import api
 from cbctool.cli.command import MODEL_HELP, Json, Output, argument, model_option
-from cbctool.cli.streams import Streams
+from cbctool.cli.streams import Streams, textual
 from cbctool.cli.terminal import is_terminal, show, tsv
 from cbctool.options import (
     Compute,
     Extraction,
     Reading,
 )
-from cbctool.runtime.files import check_output, replacing
+from cbctool.runtime.files import replacing
 
 
 def run(
@@ -42,7 +42,7 @@ def run(
 
     data_sets = streams.needed(data, "the data")
     (chosen,) = streams.models([model] if model else [])
-    check_output(output, [*data_sets, chosen])
+    textual(output, [*data_sets, chosen])
     rows = api.predict(data_sets, chosen, top=top, extraction=extraction, reading=reading, compute=compute)
     if is_terminal(output) and not as_json:
         answers = list(rows)

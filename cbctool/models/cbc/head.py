@@ -74,7 +74,7 @@ class Cbc(Head):
         self.b.clamp_(0, 1)
         self.components.div_(self.components.flatten(1).norm(dim=1).clamp_min(1e-12)[:, None, None, None])
 
-    def finish(self) -> None:
+    def finish(self, examples: Examples, rows: np.ndarray) -> None:
         del self.log_sharpness  # the temperature takes its place
 
     def reliance(self) -> tuple[np.ndarray, np.ndarray]:

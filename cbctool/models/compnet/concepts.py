@@ -16,6 +16,7 @@ from cbctool.runtime.device import block_elements, project
 from cbctool.runtime.progress import log, track
 
 SEEDING_VECTORS = 8  # a concept
+KAPPAS = (15, 100)
 TOLERANCE = 1e-3
 LEAST_EXPONENT = -60.0  # lower ones would give denormal numbers, which are very slow
 
@@ -62,6 +63,16 @@ def seeds(vectors: Tensor, amount: int, random: np.random.Generator) -> Tensor:
     return vectors[chosen]
 
 
+def choose_kappa(vectors: Tensor, mu: Tensor) -> float:
+    """A quarter of the features' effective dimension, 1 / the variance of a vector's cosines with the concepts.
+
+    That is about 30 for VGG-16 and 50 for ResNet-50, near the authors' settings, and 16 for DINOv2.
+    """
+    means = maximise(expect(vectors, mu, KAPPAS[1] * 10), mu)
+    spread = float(project(vectors, means).std(1, correction=0).mean())
+    return float(np.clip(round(0.25 / max(spread**2, 1e-6)), *KAPPAS))
+
+
 def fit(vectors: Tensor, mu: Tensor, kappa: float, iterations: int) -> tuple[Tensor, list[dict[str, float]]]:
     """EM from `mu` over the vectors of all processes, and the mean figures that each iteration started from."""
     history: list[dict[str, float]] = []
@@ -78,8 +89,8 @@ def fit(vectors: Tensor, mu: Tensor, kappa: float, iterations: int) -> tuple[Ten
 
 def learn_concepts(
     examples: Examples, layer: int, options: ConceptOptions, seed: int
-) -> tuple[Tensor, list[dict[str, float]]]:
-    """One layer's concepts (K, D), and the history of their fit."""
+) -> tuple[Tensor, float, list[dict[str, float]]]:
+    """One layer's concepts (K, D), their concentration, and the history of their fit."""
     candidates = examples.vectors(layer, max(4096, SEEDING_VECTORS * options.concepts), seed)
     mu = seeds(candidates, options.concepts, np.random.default_rng(seed)).to(examples.device)
     if len(mu) == 0:
@@ -87,4 +98,6 @@ def learn_concepts(
     if len(mu) < options.concepts:
         log.warning(f"the data has too few distinct feature vectors for {options.concepts} concepts; using {len(mu)}")
     vectors = examples.vectors(layer, options.sample * options.concepts, seed, ranks.rank(), ranks.count())
-    return fit(vectors, mu, options.kappa, options.iterations)
+    kappa = options.kappa or choose_kappa(candidates, mu)
+    mu, history = fit(vectors, mu, kappa, options.iterations)
+    return mu, kappa, history

@@ -8,9 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cbctool.models.calibration import validation_rows
 from cbctool.models.compnet import mixtures
 from cbctool.models.compnet.coding import Code, Coding, Hard, Soft, choose_delta, with_unseen
-from cbctool.models.compnet.head import NO_FLOOR, CompNet, LayerModel, Reading, concept_cosines
+from cbctool.models.compnet.head import MOST_MEASURED, NO_FLOOR, CompNet
+from cbctool.models.compnet.layer import LayerModel, Reading, concept_cosines
 from cbctool.models.compnet.mixtures import Fitter, Mixture
 from cbctool.models.examples import Examples, sample_rows
 from cbctool.options import EmOptions
@@ -21,7 +23,6 @@ from cbctool.store.index import rows_by_label
 
 MOST_CLUSTERED = 192  # images of a class; the rest join in the streaming rounds of EM
 STREAMING_ROUNDS = 2
-MOST_FOR_FLOOR = 500
 MOST_BACKGROUND = 2000
 
 
@@ -67,8 +68,8 @@ def background_models(background: Examples, layer: int, mu: Tensor, coding: Codi
 def floor_for(model: LayerModel, examples: Examples, rows: np.ndarray, layer: int, quantile: float) -> float:
     """A quantile of the object term of images under their own class."""
     terms = [
-        Reading(model, model.cosines(maps[layer])).terms(examples.labels_of(chunk))[0].flatten().cpu()
-        for chunk, maps in examples.chunks(rows[:: math.ceil(len(rows) / MOST_FOR_FLOOR)])
+        Reading(model, maps[layer]).terms(examples.labels_of(chunk))[0].flatten().cpu()
+        for chunk, maps in examples.chunks(rows[:: math.ceil(len(rows) / MOST_MEASURED)])
     ]
     return float(np.quantile(torch.cat(terms).numpy(), quantile))
 
@@ -85,14 +86,14 @@ def _stack(found: list[Mixture]) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def fit_compnet(
-    examples: Examples, rows: np.ndarray, held_out: np.ndarray, concepts: list[Tensor], kappa: float,
+    examples: Examples, rows: np.ndarray, held_out: np.ndarray, concepts: list[Tensor], kappas: list[float],
     options: EmOptions, background: Examples | None, seed: int,
 ) -> CompNet:  # fmt: skip
     """Fit every class in every layer. Classes are independent, so processes take them in turn."""
     settings: list[dict[str, Any]] = []
-    state: dict[str, Tensor] = {}
+    state, checked = {"level": torch.zeros(1)}, validation_rows(rows, held_out)
     by_class = [rows[members] for members in rows_by_label(examples.labels[rows], examples.classes)]
-    for layer, mu in enumerate(concepts):
+    for layer, (mu, kappa) in enumerate(zip(concepts, kappas)):
         delta = choose_delta(project(examples.vectors(layer, 8192, seed), mu)) if options.kind == "bernoulli" else None
         fitter = Fitter(Soft(kappa) if delta is None else Hard(delta), examples.shapes[layer][0])
         mine = range(ranks.rank(), examples.classes, ranks.count())
@@ -102,6 +103,7 @@ def fit_compnet(
         )
         settings.append(
             {"kappa": kappa, "delta": delta, "rho": options.rho, "coherence": options.coherence}
+            | {"emphasis": options.emphasis, "contrast": options.contrast}
             | {"height": fitter.height, "mixtures": [len(mixture.log_weight) for mixture in found]}
         )
         beta = torch.full_like(mu[None, :, 0], fitter.coding.uninformed(len(mu)))
@@ -112,6 +114,8 @@ def fit_compnet(
         own = _stack(found) | {"mu": mu, "beta": beta, "floor": torch.tensor([NO_FLOOR])}
         model = LayerModel(settings[-1], own).to(examples.device)
         if options.floor:
-            model.floor.fill_(floor_for(model, examples, held_out if len(held_out) else rows, layer, options.floor))
+            model.floor.fill_(floor_for(model, examples, checked, layer, options.floor))
         state |= {f"layers.{layer}.{name}": tensor for name, tensor in model.state_dict().items()}
-    return CompNet({"kind": options.kind, "layers": settings}, state)
+    head = CompNet({"kind": options.kind, "layers": settings}, state).to(examples.device)
+    head.finish(examples, checked)
+    return head

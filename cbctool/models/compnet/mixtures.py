@@ -17,6 +17,7 @@ from cbctool.models.compnet.scoring import blur
 
 MOST_COMPONENTS = 8
 FEWEST_IMAGES = 4  # a component, when their number is chosen
+LEAST_GAIN = 0.05  # of log-likelihood a position
 EM_ITERATIONS = 5
 
 
@@ -119,7 +120,8 @@ class Fitter:
     ) -> tuple[int, Smoothing]:
         """The number of components, unless it is given, and the smoothing, by the likelihood of held-out images.
 
-        The images are in random order, and a third is held out. More components must win by a standard error.
+        The images are in random order, and a third is held out. More components must win by a standard error
+        and by LEAST_GAIN, since each one is another chance to explain an occluder.
         """
         images, usual = len(affinity), USUAL if len(smoothings) > 1 else smoothings[0]
         if images < 2 or (components and len(smoothings) == 1):
@@ -133,7 +135,9 @@ class Fitter:
             tried = torch.stack([self.log_joint(test, self.update(statistics, s)).logsumexp(1) for s in smoothings])
             chosen = int(tried.mean(1).argmax())
             gain = None if best is None else tried[chosen] - best[2]
-            if gain is None or float(gain.mean()) > float(gain.std()) / math.sqrt(len(gain)) + 1e-3:
+            if gain is None or float(gain.mean()) > float(gain.std()) / math.sqrt(len(gain)) + LEAST_GAIN * len(
+                code.values
+            ):
                 best = count, smoothings[chosen], tried[chosen]
             elif best and count >= best[0] + 2:
                 break

@@ -1,0 +1,130 @@
+"""One layer's compositional model, and what it makes of a batch."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from cbctool.models.compnet.coding import Code, Coding, Hard, Soft
+from cbctool.models.compnet.scoring import (
+    best_components,
+    blur,
+    class_scores,
+    component_scores,
+    emphasis,
+)
+from cbctool.runtime.device import block_elements, project
+
+
+def lengths_of(maps: Tensor) -> Tensor:
+    """|f_p|, positions first. (B, H, W, D) -> (P, B, 1)."""
+    return torch.linalg.vector_norm(maps, dim=-1, keepdim=True).clamp_min(1e-12).flatten(1, 2).transpose(0, 1)
+
+
+def concept_cosines(maps: Tensor, mu: Tensor) -> Tensor:
+    """mu_k . f_p / |f_p|, positions first. (B, H, W, D), (K, D) -> (P, B, K)."""
+    return project(maps, mu).flatten(1, 2).transpose(0, 1).div_(lengths_of(maps))
+
+
+class LayerModel(nn.Module):
+    """One layer's concepts, mixture components and occluders."""
+
+    alpha: Tensor
+    owner: Tensor
+    log_weight: Tensor
+    beta: Tensor
+
+    def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.coding: Coding = Soft(settings["kappa"]) if settings["delta"] is None else Hard(settings["delta"])
+        self.rho, self.coherence, self.height = settings["rho"], settings["coherence"], settings["height"]
+        self.emphasis, self.contrast = settings["emphasis"], settings["contrast"]
+        self.classes = len(settings["mixtures"])
+        self.mu = nn.Parameter(state["mu"])  # (K, D)
+        self.floor = nn.Parameter(state["floor"])  # (1,)
+        self.register_buffer("alpha", state["alpha"])  # (P, J, K)
+        self.register_buffer("owner", state["owner"])  # (J,) each component's class
+        self.register_buffer("log_weight", state["log_weight"])  # (J,) its log share of that class
+        self.register_buffer("beta", state["beta"])  # (occluder models, K)
+        self.offset: nn.Parameter | None = None  # (C, K), while training
+        self.beta_offset: nn.Parameter | None = None  # like beta, while training
+
+    def cosines(self, maps: Tensor) -> Tensor:
+        """(B, H, W, D) -> (P, B, K)."""
+        return concept_cosines(maps, F.normalize(self.mu, dim=-1))
+
+    def patterns(self, which: Tensor | slice) -> Tensor:
+        """alpha of some components, as training has changed it so far."""
+        alpha = self.alpha[:, which]
+        return alpha if self.offset is None else self.coding.tilt(alpha, self.offset[self.owner[which]])
+
+    def occluders(self) -> Tensor:
+        """beta, as training has changed it so far."""
+        return self.beta if self.beta_offset is None else self.coding.tilt(self.beta, self.beta_offset)
+
+    def object_term(self, code: Code, which: Tensor | slice) -> Tensor:
+        """E_p = log((1 - rho) p(f_p | alpha_p)), each position bearing its share of the mixing weight. (P, B, J)."""
+        prior = math.log(1 - self.rho) + self.log_weight[which] / len(self.alpha)
+        return self.coding.log_likelihood(code, self.patterns(which)).add_(prior)
+
+    def occluder_term(self, code: Code) -> Tensor:
+        """O_p = max(log(rho p(f_p | beta)) of the best occluder model, floor). (P, B, 1)."""
+        best = self.coding.log_likelihood(code, self.occluders()).amax(-1, keepdim=True)
+        return torch.maximum(best + math.log(self.rho), self.floor)
+
+    def own_term(self, code: Code, components: Tensor) -> Tensor:
+        """E_p of one component for each image. (B,) -> (P, B, 1)."""
+        each = Code(code.values[:, :, None], code.best[:, :, None])
+        prior = math.log(1 - self.rho) + self.log_weight[components, None] / len(self.alpha)
+        return self.coding.log_likelihood(each, self.patterns(components)[:, :, None])[..., 0] + prior
+
+    def advantage(self, object_term: Tensor, occluder_term: Tensor) -> Tensor:
+        """E - O, averaged over neighbours because occluders are connected."""
+        return blur(object_term - occluder_term, self.height, self.coherence)
+
+    def blocks(self, images: int) -> list[slice]:
+        """Components in blocks that bound the temporaries."""
+        positions, components, concepts = self.alpha.shape
+        copied = self.offset is not None or isinstance(self.coding, Hard)
+        size = max(1, 4 * block_elements(self.alpha.device) // (positions * max(images, concepts * copied)))
+        return [slice(start, start + size) for start in range(0, components, size)]
+
+    def scores(self, code: Code, occluder_term: Tensor, weights: Tensor) -> Tensor:
+        """Every component's score, (B, J)."""
+
+        def score(block: slice) -> Tensor:
+            return component_scores(self.advantage(self.object_term(code, block), occluder_term), weights)
+
+        blocks = self.blocks(code.values.shape[1])
+        if torch.is_grad_enabled() and len(blocks) > 1:
+            return torch.cat([checkpoint(score, block, use_reentrant=False) for block in blocks], 1)
+        return torch.cat([score(block) for block in blocks], 1)
+
+
+class Reading:
+    """What one layer's model makes of a batch."""
+
+    def __init__(self, model: LayerModel, maps: Tensor) -> None:
+        cosines = model.cosines(maps)
+        self.model, self.code = model, model.coding.encode(cosines)
+        self.best_cosine = cosines.max(-1).values if cosines.requires_grad else self.code.best[..., 0]
+        self.weights = emphasis(lengths_of(maps)) if model.emphasis else torch.ones_like(self.code.best)
+        self.occluder = model.occluder_term(self.code)
+        self.components = model.scores(self.code, self.occluder, self.weights)
+        self.scores = class_scores(self.components, model.owner, model.classes)
+
+    def best(self, labels: Tensor) -> Tensor:
+        """The best component of each image's given class, (B,)."""
+        return best_components(self.components, self.model.owner, labels)
+
+    def terms(self, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """E and the advantage under those components, both (P, B)."""
+        object_term = self.model.own_term(self.code, self.best(labels))
+        return object_term[..., 0], self.model.advantage(object_term, self.occluder)[..., 0]
+
+    def lattice(self, values: Tensor) -> Tensor:
+        """(P, B) -> (B, H, W)."""
+        return values.T.unflatten(1, (self.model.height, -1))

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import h5py
+import networkx as nx
+import numpy as np
+import pytest
+import torch
+
+from cbctool.store.model import read_model
+
+WEIGHTS = torch.tensor([[5.0, 0, 0, 4], [0, 5, 0, 4], [0, 0, 5, -4]])  # classes 0 and 1 share part 3
+
+
+def edges(cbctool, options=""):
+    return list(nx.parse_gml(cbctool(f"scg m.h5 {options}").out).edges(data="components"))
+
+
+def test_keras_cbc(cbctool):
+    a = np.array([[0.9, 0.1, 0.7], [0.2, 0.6, 0.1]], np.float32)  # (K, C)
+    with h5py.File("keras.h5", "w") as file:
+        file["reasoning_1/reasoning_1/reasoning_probabilities:0"] = np.stack([a, 1 - a])[:, None]
+    Path("names.txt").write_text("no\n007\nNA\n")
+    cbctool("import keras.h5 --classes names.txt -o m.h5")
+    np.testing.assert_array_equal(read_model("m.h5").reliance, a.T)
+    assert edges(cbctool, "--threshold 0.5") == [("no", "NA", "0")]
+    assert "scg" in cbctool("predict names.txt -m m.h5", status=1).error
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"model_state_dict": {"module._classification.weight": WEIGHTS}},
+        {"model_state_dict": {"module._classification.reasoning_probabilities": torch.cat([WEIGHTS.T, 0 * WEIGHTS.T])}},
+        {"last_layer.weight": WEIGHTS},
+        {"classifier.last_layer.weight": WEIGHTS},
+    ],
+)
+def test_prototype_networks(cbctool, state):
+    torch.save(state, "weights.pth")
+    cbctool("import weights.pth -o m.h5")
+    assert edges(cbctool, "--top 1") == [("0", "1", "3")]
+
+
+def test_a_linear_layer_and_the_softmax_rule(cbctool):
+    torch.save({"classifier.0.weight": torch.randn(4, 9), "classifier.6.weight": WEIGHTS}, "weights.pth")
+    cbctool("import weights.pth -o m.h5")
+    assert [edge[:2] for edge in edges(cbctool, "--top 1")] == [("0", "1")]
+    graph = nx.parse_gml(cbctool("scg m.h5 --rule softmax --threshold 0.2").out)
+    assert graph.edges["0", "1"]["strength"] == pytest.approx(WEIGHTS.softmax(1)[0, 3].item())
+
+
+def test_a_pickled_module_is_not_loaded(cbctool):
+    torch.save(torch.nn.Linear(2, 2), "module.pth")
+    assert "state_dict()" in cbctool("import module.pth -o m.h5", status=1).error

@@ -1,0 +1,111 @@
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import ODD_NAMES, write_list
+
+PHOTO = "test/trousers/0002.jpg"
+
+
+def texts(path):
+    return [element.text for element in ElementTree.parse(path).iterfind(".//{*}text")]
+
+
+@pytest.mark.parametrize("model", ["em", "hard", "compnet", "cbc", "linear", "gate"])
+def test_the_contributions_drawn_add_up_to_the_score(project, model):
+    (result,) = project(f"explain {PHOTO} -m {model}.h5 --json --format svg -o out").json
+    (answer,), (predicted,) = result["models"], project(f"predict {PHOTO} -m {model}.h5 --json").json
+    assert (answer["label"], answer["probability"]) == (predicted["label"], pytest.approx(predicted["probability"]))
+    drawn = [float(text) for text in texts(result["picture"]) if text[0] in "+-" and text[-4:-3] == "."]
+    for case in answer["classes"]:
+        terms = (
+            [part["contribution"] for part in case["parts"]]
+            + [case["rest"]]
+            + [case["baseline"]] * (case["baseline"] != 0)
+        )
+        assert sum(terms) == pytest.approx(case["score"], abs=1e-4)
+        assert drawn[: len(terms) + 1] == pytest.approx([*terms, case["score"]], abs=6e-4)
+        del drawn[: len(terms) + 1]
+    if model != "gate":
+        first, second = answer["classes"]
+        temperature = project(f"info {model}.h5 --json").json["temperature"]
+        odds = np.log(first["probability"] / second["probability"])
+        assert (first["score"] - second["score"]) / temperature == pytest.approx(odds, abs=1e-3)
+
+
+@pytest.mark.parametrize(("y", "x"), [(0, 1), (1, 0)])
+def test_the_mask_lies_on_an_occluder_in_one_corner_of_a_wide_photo(project, y, x):
+    pixels = np.array(Image.open(PHOTO).convert("RGB").resize((420, 140)))
+    truth = np.zeros((140, 420), bool)
+    truth[80 * y : 80 * y + 60, 240 * x : 240 * x + 180] = True
+    pixels[truth] = (255, 0, 0)
+    Image.fromarray(pixels).save("wide.png")
+    (result,) = project("explain wide.png -m em.h5 --json -o out").json
+    mask = np.asarray(Image.open(result["models"][0]["mask"])) > 0
+    assert mask.shape == truth.shape and mask[truth].mean() > 0.9 and mask[~truth].mean() < 0.3
+
+
+def test_why_not_this_class_and_nearest_training_patches(project):
+    known = min(Path("train/sneaker").iterdir())
+    (result,) = project(f"explain {known} -m cbc.h5 -m em.h5 --class trousers --train train --json").json
+    cbc, compnet = result["models"]
+    assert [case["label"] for case in compnet["classes"]] == ["sneaker", "trousers"]
+    assert {part["side"] for part in cbc["classes"][1]["parts"]} == {"for", "against"}
+    for part in cbc["classes"][0]["parts"]:
+        matches = [patch["match"] for patch in part["nearest"]]
+        assert matches == sorted(matches, reverse=True) and matches[0] >= part["match"] - 1e-5
+    assert "did you mean 'trousers'" in project(f"explain {known} -m cbc.h5 --class trouser", status=1).error
+
+
+def test_equal_base_names_do_not_collide_and_odd_ones_stay_in_the_folder(project):
+    photos = ["a/x.jpg", "b/x.jpg", 'c/..a"b&c $x_1$ 猫.jpg']
+    for photo, source in zip(photos, Path("test/sandal").iterdir()):
+        Path(photo).parent.mkdir()
+        Path(photo).write_bytes(source.read_bytes())
+    rows = project("explain -m cbc.h5 -o out", *photos).rows[1:]
+    assert [row[0] for row in rows] == photos
+    assert sorted(row[-1] for row in rows) == sorted(map(str, Path("out").iterdir())) and len(rows) == 3
+
+
+def test_odd_class_names_stay_text_in_every_plot(project):
+    write_list("odd.csv", ODD_NAMES)
+    project("train odd.csv --backbone pixels --size 64 --epochs 1 -o m.h5")
+    project("occlude odd.csv --size 64 --level L1 --kind white -o o.h5")
+    project("evaluate o.h5 -m m.h5 --plot evaluation.svg")
+    project("info o.h5 --plot sheet.svg")
+    project("scg m.h5 --threshold 0 --train odd.csv -o graph.svg")
+    for picture in ("evaluation.svg", "sheet.svg", "graph.svg"):
+        assert set(ODD_NAMES) <= set(texts(picture))
+    (result,) = project(f"explain {PHOTO} -m m.h5 --class $x_1$ --format svg --json -o out").json
+    assert "$x_1$" in texts(result["picture"])
+
+
+@pytest.mark.parametrize(("ending", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
+def test_plots_in_each_format(project, ending, start):
+    Path("tree.csv").write_text("sandal,shoe\nsneaker,shoe\ntrousers,garment\n")
+    for line in (
+        "evaluate grid.h5 test -m em.h5 -m linear.h5 --plot",
+        "wordnet-score cbc.h5 --hierarchy tree.csv --threshold 0.1 --plot",
+        "wordnet-score cbc.h5 --hierarchy tree.csv --threshold 1 --plot",
+        "info cbc.h5 --plot",
+        "info concepts.h5 --plot",
+        "scg cbc.h5 --threshold 1 -o",
+    ):
+        project(f"{line} plot.{ending}")
+        assert Path(f"plot.{ending}").read_bytes().startswith(start)
+        Path(f"plot.{ending}").unlink()
+
+
+def test_no_two_labels_of_a_graph_overlap():
+    import networkx as nx
+
+    from cbctool.views.layout import LINE, label_width, positions
+
+    graph = nx.disjoint_union_all([nx.complete_graph(12), nx.gnm_random_graph(120, 110, 0), nx.star_graph(25)])
+    graph = nx.relabel_nodes(graph, lambda node: f"class {'w' * (node % 15)}{node}")
+    places = positions(graph, str)
+    points, widths = np.array(list(places.values())), np.array([label_width(node) for node in places])
+    apart = abs(points[:, None] - points)
+    assert ((apart[..., 0] < (widths[:, None] + widths) / 2) & (apart[..., 1] < LINE)).sum() == len(graph)
