@@ -148,7 +148,10 @@ def cbc_step(options: argparse.Namespace) -> Rows:
     maps, labels, noise = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,)), torch.rand(batch, 7, 7)
     for window in (1, 2):
         state = {"centre": torch.zeros(2048), "components": torch.randn(500, window, window, 2048)}
-        head = Cbc(CbcOptions(dropout=0).record(), state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)})
+        head = Cbc(
+            CbcOptions(dropout=0, blur=0, context=0).record(),
+            state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)},
+        )
         head.log_sharpness = torch.nn.Parameter(torch.tensor([3.0]))
 
         def dense(head: Cbc = head, window: int = window) -> Tensor:

@@ -155,6 +155,8 @@ class CbcOptions(Options):
     margin: float = option(0.1, "The margin of --loss margin.", 0, 1)
     anchor: float = option(1.0, "How firmly the reasoning is tied to its start.", 0)
     dropout: float = option(0.5, "The share of an image's windows that each training step leaves out.", 0, 0.95)
+    blur: float = option(2.0, "The reach of a Gaussian mean over neighbouring features, in 14ths of the side.", 0, 14)
+    context: float = option(0.5, "The share of the image's mean feature that each position takes on.", 0, 0.95)
     centre: bool = option(True, "Subtract the mean training feature before taking cosines.")
 
 

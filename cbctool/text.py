@@ -20,6 +20,7 @@ MOST_TABLE_BYTES = 1 << 30
 MOST_YAML_BYTES = 4 << 20
 MOST_YAML_DEPTH = 8
 FORMULA = re.compile(r"'*\s*[=+\-@]")
+YAML_PAIR = re.compile(r"^[^#\t,;\n]+: [^\t\n]+$", re.MULTILINE)
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -60,7 +61,8 @@ def read_rows(path: StrPath) -> list[tuple[int, list[str]]]:
 
 def read_pairs(path: StrPath, headers: tuple[set[str], set[str]]) -> list[tuple[str, str]]:
     """Two columns of a table: those named in a row of `headers`, else the only two, or a YAML mapping."""
-    if Path(path).suffix.lower() in (".yaml", ".yml"):
+    ending = Path(path).suffix.lower()
+    if ending in (".yaml", ".yml") or (ending not in (".csv", ".tsv") and YAML_PAIR.search(read_text(path))):
         mapping = read_yaml(path)
         if not all(isinstance(value, str) for value in mapping.values()):
             raise InputError(f"{path} must have one `name: value` a line, with nothing nested")

@@ -13,8 +13,6 @@ from pathlib import Path
 import pytest
 from support import FIXTURES, assert_same_arrays, environment, graph_model, shell
 
-from cbctool.store.model import read_model
-
 TORCHRUN = f"GLOO_SOCKET_IFNAME=lo {sys.executable} -m torch.distributed.run --standalone --local-addr 127.0.0.1"
 
 
@@ -162,10 +160,20 @@ def test_limits_hold_under_a_cap_on_memory_and_time(cbctool, name, content, line
     assert words in shell(f"ulimit -d 1000000 -t 20; cbctool {line}", status=1, OPENBLAS_NUM_THREADS="1").error
 
 
-@pytest.mark.parametrize("head", ["compnet --fresh --concepts 24", "cbc"])
-def test_two_processes_give_one_processs_result(project, head):
-    line = f"train train.h5 --head {head} --epochs 2 --device cpu -o"
-    project(f"{line} one.h5")
-    shell(f"{TORCHRUN} --nproc-per-node 2 -m -- cbctool {line} two.h5")
-    assert_same_arrays("one.h5", "two.h5", 2e-3)
-    assert read_model("two.h5").temperature == pytest.approx(read_model("one.h5").temperature, rel=0.01)
+@pytest.mark.parametrize(
+    ("line", "tolerance"),
+    [
+        ("learn-vcs train.h5 --concepts 24", 1e-4),
+        ("fit-em train.h5 -m concepts.h5", 1e-4),
+        ("train train.h5 --epochs 2", 2e-3),
+        # Adam takes a full step in the direction of a gradient's rounding error where that is all there is.
+        ("train train.h5 --head compnet -m em.h5 --epochs 2", 1e-2),
+    ],
+)
+def test_two_processes_give_the_result_of_one(project, line, tolerance):
+    project(f"{line} --device cpu -o one.h5")
+    shell(f"{TORCHRUN} --nproc-per-node 2 -m -- cbctool {line} --device cpu -o two.h5")
+    assert_same_arrays("one.h5", "two.h5", tolerance)
+    one, two = (project(f"info {name}.h5 --json").json for name in ("one", "two"))
+    for ours, theirs in zip(one["history"], two["history"], strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-3)

@@ -55,7 +55,7 @@ def compnet_of(
     kappas = [concepts.settings["kappa"][layer] for layer in material.space.layers]
     head = fit_compnet(examples, rows, held_out, mu, kappas, options, background, seed)
     checked = validation_rows(rows, held_out)
-    temperature, _ = calibrate(scores_of(head, examples, checked), examples.labels[checked])
+    temperature, _ = calibrate(scores_of(head, examples, checked)[0], examples.labels[checked])
     sizes = [size for layer in head.settings["layers"] for size in layer["mixtures"]]
     log.info(f"fitted {examples.classes} classes on {len(rows)} images, with {np.mean(sizes):.1f} components a class")
     return with_head(replace(model, temperature=temperature), head)

@@ -13,7 +13,7 @@ from cbctool.data.images import Images
 from cbctool.data.inputs import spread
 from cbctool.features.extract import FeatureStream
 from cbctool.models.classifier import Classifier
-from cbctool.models.head import Box, as_box
+from cbctool.models.lattice import Box, as_box
 from cbctool.runtime.device import upload
 from cbctool.store.index import find_classes, rows_by_label
 

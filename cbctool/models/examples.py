@@ -31,7 +31,7 @@ class Examples(ABC):
 
     def chunks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Maps]]:
         """Rows and their maps, a batch at a time."""
-        batches = [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
+        batches = batches_of(rows, self.batch_size)
         return zip(batches, self.read(batches))
 
     def labels_of(self, rows: np.ndarray) -> Tensor:
@@ -52,6 +52,11 @@ class Examples(ABC):
             sample[done : done + len(chunk)] = F.normalize(maps[layer].flatten(1, 2).take_along_dim(chosen, 1), dim=-1)
             done += len(chunk)
         return sample.flatten(0, 1)
+
+
+def batches_of(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """The rows in order, `size` at a time."""
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def sample_rows(rows: np.ndarray, most: int, random: np.random.Generator) -> np.ndarray:

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from cbctool.models.examples import Examples, Maps
+from cbctool.models.lattice import Box
 from cbctool.options import TrainOptions
-
-Box = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the image's width and height."""
 
 
 class Verdict(NamedTuple):
@@ -73,6 +70,10 @@ class Head(nn.Module, ABC):
     def penalty(self, options: TrainOptions) -> Tensor:
         """The part of the loss that does not depend on the images."""
 
+    def hindered(self, maps: Maps, noise: Tensor, options: TrainOptions) -> Maps | None:
+        """Harder versions of held-out images to validate on as well, if the head is trained for any."""
+        return None
+
     def constrain(self) -> None:
         """Put the parameters back in their domain after a step."""
 
@@ -94,16 +95,3 @@ class Head(nn.Module, ABC):
     def viewpoints(self, maps: Maps, labels: Tensor) -> Tensor | None:
         """Which mixture component of its class explains each image best (B,), for a head that has them."""
         return None
-
-
-def cell_boxes(positions: Tensor, height: int, width: int, window: int = 1) -> Tensor:
-    """The boxes of windows, numbered row by row, on a lattice. (...) -> (..., 4)."""
-    across = width - window + 1
-    x, y = positions % across, positions // across
-    return torch.stack([x / width, y / height, (x + window) / width, (y + window) / height], dim=-1)
-
-
-def as_box(box: Tensor) -> Box:
-    """A tensor of four as plain numbers."""
-    left, top, right, bottom = box.tolist()
-    return left, top, right, bottom

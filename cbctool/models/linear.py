@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from cbctool.graph.sharing import template_reliance
 from cbctool.models.discriminant import class_samples, moments, sharpen
 from cbctool.models.examples import Examples, Maps
-from cbctool.models.head import Evidence, Head, Verdict, cell_boxes
+from cbctool.models.head import Evidence, Head, Verdict
+from cbctool.models.lattice import cell_boxes
 from cbctool.options import TrainOptions
 from cbctool.runtime.device import project
 

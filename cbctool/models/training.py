@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cbctool.errors import InputError
 from cbctool.models.calibration import calibrate, scores_of, validation_rows
-from cbctool.models.examples import Examples
+from cbctool.models.examples import Examples, Maps
 from cbctool.models.head import Head
 from cbctool.options import Compute, TrainOptions
 from cbctool.runtime import ranks
@@ -19,6 +19,7 @@ from cbctool.runtime.device import upload
 from cbctool.runtime.progress import log, track
 
 FINETUNE_EPOCHS = 10
+HINDERED_IMAGES = 180
 Saved = tuple[dict[str, np.ndarray], dict[str, Any]]
 
 
@@ -112,15 +113,24 @@ class Trainer:
         with torch.no_grad():
             self.head.constrain()
 
+    def _hindered(self, rows: np.ndarray, maps: Maps) -> list[Maps]:
+        """The same for an image in every epoch. Few held-out images get several versions each."""
+        shape = (int(np.clip(HINDERED_IMAGES // max(1, len(self.held_out)), 1, 4)), *self.examples.shapes[0][:2])
+        noise = np.stack([np.random.default_rng([self.seed, 0, row]).random(shape, np.float32) for row in rows], 1)
+        versions = (self.head.hindered(maps, one, self.options) for one in upload(noise, self.examples.device))
+        return [version for version in versions if version]
+
     def _validate(self, epoch: int, training_loss: float | None) -> None:
         """Without held-out images the last epoch is kept, and calibrated on training images."""
         rows = validation_rows(self.rows, self.held_out)
-        scores, labels = scores_of(self.head, self.examples, rows), self.examples.labels[rows]
+        scores, labels = scores_of(self.head, self.examples, rows, self._hindered), self.examples.labels[rows]
         if not (scores.isfinite().all() and math.isfinite(training_loss or 0)):
             raise InputError(f"training diverged in epoch {epoch}; lower --learning-rate or --backbone-rate")
-        temperature, loss = calibrate(scores, labels)
+        temperature, loss = calibrate(scores[0], labels)
+        if len(scores) > 1:
+            loss = (loss + calibrate(scores[1:].flatten(0, 1), np.tile(labels, len(scores) - 1))[1]) / 2
         history, checked = self.outcome.history, len(self.held_out) > 0
-        accuracy = float((scores.argmax(1).numpy() == labels).mean())
+        accuracy = float((scores[0].argmax(1).numpy() == labels).mean())
         history.append(
             {"epoch": epoch, "training_loss": training_loss}
             | {"validation_loss": loss if checked else None, "validation_accuracy": accuracy if checked else None}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cbctool.models.cbc.reasoning import class_probabilities, detect, margin_loss, reasoning, windows
+from cbctool.models.cbc.reasoning import class_probabilities, detect, in_context, margin_loss, reasoning, windows
 from cbctool.store.model import read_model
 
 
@@ -73,3 +73,9 @@ def test_any_window_and_number_of_components(project, options, shape):
     assert parameters["components"].shape == shape
     assert all(parameters[name].min() >= 0 and parameters[name].max() <= 1 for name in "ab")
     assert project("evaluate test -m m.h5 --json").json["mean_accuracy"] > 0.5
+
+
+def test_context_blends_in_the_images_mean_and_blur_keeps_a_flat_image():
+    maps = torch.randn(2, 3, 4, 5)
+    torch.testing.assert_close(in_context(maps, 0, 0.25), 0.75 * maps + 0.25 * maps.mean((1, 2), keepdim=True))
+    torch.testing.assert_close(in_context(torch.ones_like(maps), 2, 0.5), torch.ones_like(maps))

@@ -52,7 +52,8 @@ def naive_terms(model, image):
     def log_p(feature, weights):
         cosines = mu @ feature / np.linalg.norm(feature)
         if isinstance(model.coding, Hard):
-            return sum(math.log(w if c > model.coding.delta else 1 - w) for c, w in zip(cosines, weights))
+            active = (cosines > model.coding.delta) & (cosines >= np.sort(cosines)[-2])
+            return sum(math.log(w if on else 1 - w) for on, w in zip(active, weights))
         return math.log(sum(w * math.exp(model.coding.kappa * c) for c, w in zip(cosines, weights)))
 
     features = image.double().numpy().reshape(-1, D)
@@ -192,7 +193,8 @@ def test_alpha_is_the_mean_activity_and_two_halves_equal_the_whole():
 
 def test_delta_leaves_one_or_two_concepts_active():
     cosines = unit(500, 16) @ unit(64, 16).T
-    assert 1 <= (cosines > choose_delta(cosines)).sum(1).float().mean() <= 2
+    active = Hard(choose_delta(cosines)).encode(cosines[:, None]).values.sum(-1)
+    assert active.max() == 2 and (active == 0).sum() == 10
 
 
 def planted(viewpoints, images):

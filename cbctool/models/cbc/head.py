@@ -8,9 +8,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.models.cbc.reasoning import best_windows, class_probabilities, detect, margin_loss, reasoning, windows
+from cbctool.models.cbc.reasoning import (
+    best_windows,
+    class_probabilities,
+    detect,
+    in_context,
+    margin_loss,
+    reasoning,
+    windows,
+)
 from cbctool.models.examples import Examples, Maps
-from cbctool.models.head import Evidence, Head, Part, Verdict, as_box, cell_boxes
+from cbctool.models.head import Evidence, Head, Part, Verdict
+from cbctool.models.lattice import as_box, cell_boxes
 from cbctool.options import TrainOptions
 
 START_SHARPNESS = 20.0
@@ -20,7 +29,7 @@ class Cbc(Head):
     """Components, and each class's reasoning about them. The scores are the class probabilities p_c."""
 
     centre: Tensor
-    epochs = (8, 30, 400)
+    epochs = (6, 30, 300)
 
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
         super().__init__()
@@ -32,7 +41,9 @@ class Cbc(Head):
 
     def patches(self, maps: Tensor) -> Tensor:
         """(B, H, W, D) -> (B, P, E)."""
-        return windows(maps - self.centre, self.components.shape[1])
+        return windows(
+            in_context(maps, self.settings["blur"], self.settings["context"]) - self.centre, self.components.shape[1]
+        )
 
     def _probabilities(self, patches: Tensor) -> Tensor:
         return class_probabilities(detect(patches, self.components.flatten(1)), self.a, self.b)
@@ -56,7 +67,7 @@ class Cbc(Head):
         # Adam moves all of a class's K numbers at once, and their sum is the class's bias: so the rates fall with K.
         parts = self.a.shape[1]
         return [
-            (self.components, 0.2 / self.components[0].numel() ** 0.5),
+            (self.components, 0.06 / self.components[0].numel() ** 0.5),
             (self.a, min(0.005, 0.5 / parts)),
             (self.b, min(0.001, 0.05 / parts)),
             (self.log_sharpness, 0.02),

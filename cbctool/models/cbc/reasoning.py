@@ -6,7 +6,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cbctool.models.lattice import blur
 from cbctool.runtime.device import block_elements, project
+
+
+def in_context(maps: Tensor, sigma: float, context: float) -> Tensor:
+    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same.
+
+    The best of many single cells is a noisy measure of whether a part is there.
+    """
+    if not (sigma or context):
+        return maps
+    _, height, width, _ = maps.shape
+    mixing = blur(torch.eye(height * width, device=maps.device), height, sigma) * (1 - context)
+    return ((mixing + context / (height * width)) @ maps.flatten(1, 2)).view(maps.shape)
 
 
 def windows(maps: Tensor, side: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from cbctool.errors import InputError
 from cbctool.graph.sharing import reliance_from
 from cbctool.models.cbc.head import Cbc
-from cbctool.models.cbc.reasoning import detect, windows
+from cbctool.models.cbc.reasoning import detect, in_context, windows
 from cbctool.models.discriminant import class_samples, moments, sharpen
 from cbctool.models.examples import Examples
 from cbctool.options import CbcOptions
@@ -19,7 +19,7 @@ from cbctool.runtime.progress import track
 A_CLASS = 5
 MOST_WINDOWS = 4096  # clustered for one class
 TYPICALITY = 3
-SHRINKAGE = 2.0
+SHRINKAGE = 1.0
 CLUSTER_ITERATIONS = 8
 
 
@@ -62,12 +62,15 @@ def start_cbc(examples: Examples, rows: np.ndarray, options: CbcOptions, seed: i
     if options.centre:
         centre = moments(examples, sample, lambda maps: maps.mean((1, 2)))[0].mean(0)
 
+    def prepared(maps: Tensor) -> Tensor:
+        return in_context(maps, options.blur, options.context) - centre
+
     def components_of(label: int) -> Tensor:
         random, amount = np.random.default_rng([seed, label]), int((owners == label).sum())
         each = -(-max(MOST_WINDOWS, amount) // len(samples[label]))
         parts = []
         for _, maps in examples.chunks(samples[label]):
-            patches = windows(maps[0] - centre, side)
+            patches = windows(prepared(maps[0]), side)
             chosen = upload(random.random(patches.shape[:2]).argsort(1)[:, :each, None], device)
             parts.append(patches.take_along_dim(chosen, 1).flatten(0, 1))
         patches = torch.cat(parts)
@@ -83,7 +86,7 @@ def start_cbc(examples: Examples, rows: np.ndarray, options: CbcOptions, seed: i
     a = torch.where(own, 1 - u, u)
     head = Cbc(options.record(), {"centre": centre, "components": components, "a": a, "b": 1 - a})
     if options.start == "clusters":
-        _, within = moments(examples, sample, lambda maps: windows(maps - centre, 1).mean(1), "covariance")
+        _, within = moments(examples, sample, lambda maps: windows(prepared(maps), 1).mean(1), "covariance")
         head.components.copy_(sharpen(components, within, SHRINKAGE))
         head.constrain()
         # With fewer components than classes, a class without one of its own starts from all it detects.

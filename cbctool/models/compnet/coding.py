@@ -13,7 +13,8 @@ from cbctool.models.compnet.concepts import LEAST_EXPONENT
 
 UNSEEN = 1e-3
 """The share of every distribution that is kept for concepts which its images did not show."""
-ACTIVE_CONCEPTS = 1.5
+MOST_ACTIVE = 2
+INACTIVE_POSITIONS = 0.02
 
 
 class Code(NamedTuple):
@@ -60,13 +61,17 @@ class Soft:
 
 @dataclass(frozen=True)
 class Hard:
-    """b_pk = [mu_k . f_p > delta]."""
+    """b_pk = [mu_k . f_p > delta], for the two nearest concepts.
+
+    With delta alone, sky would have dozens of active concepts and most of an object none.
+    """
 
     delta: float
 
     def encode(self, cosines: Tensor) -> Code:
         """(P, B, K) cosines."""
-        return Code((cosines > self.delta).to(cosines.dtype), cosines.detach().amax(-1, keepdim=True))
+        best = cosines.detach().topk(min(MOST_ACTIVE, cosines.shape[-1])).values
+        return Code(((cosines > self.delta) & (cosines >= best[..., -1:])).to(cosines.dtype), best[..., :1])
 
     def log_likelihood(self, code: Code, alpha: Tensor) -> Tensor:
         """sum_k b_pk log alpha_pk + (1 - b_pk) log(1 - alpha_pk). Shapes as for the soft model."""
@@ -79,7 +84,7 @@ class Hard:
 
     def uninformed(self, concepts: int) -> float:
         """As many active concepts as usual, but any of them."""
-        return min(0.5, ACTIVE_CONCEPTS / concepts)
+        return min(0.5, MOST_ACTIVE / concepts)
 
     def tilt(self, alpha: Tensor, offset: Tensor) -> Tensor:
         """As for the soft model."""
@@ -95,6 +100,5 @@ def with_unseen(alpha: Tensor, coding: Coding) -> Tensor:
 
 
 def choose_delta(cosines: Tensor) -> float:
-    """The delta at which a position has ACTIVE_CONCEPTS active concepts on average. (n, K)."""
-    active = max(1, round(len(cosines) * min(ACTIVE_CONCEPTS, cosines.shape[1] / 2)))
-    return float(cosines.flatten().topk(active).values[-1]) - 1e-6
+    """The delta at which all but INACTIVE_POSITIONS of the positions have an active concept. (n, K)."""
+    return float(cosines.amax(1).quantile(INACTIVE_POSITIONS)) - 1e-6

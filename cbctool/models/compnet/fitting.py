@@ -107,13 +107,15 @@ def fit_compnet(
             | {"height": fitter.height, "mixtures": [len(mixture.log_weight) for mixture in found]}
         )
         beta = torch.full_like(mu[None, :, 0], fitter.coding.uninformed(len(mu)))
+        if options.floor and delta is not None:  # the hard model's floor: an occluder under which nothing is active
+            beta = torch.cat([beta, with_unseen(torch.zeros_like(beta), fitter.coding)])
         if background:
             beta = torch.cat(
                 [beta, background_models(background, layer, mu, fitter.coding, options.occluder_models, seed)]
             )
         own = _stack(found) | {"mu": mu, "beta": beta, "floor": torch.tensor([NO_FLOOR])}
         model = LayerModel(settings[-1], own).to(examples.device)
-        if options.floor:
+        if options.floor and delta is None:
             model.floor.fill_(floor_for(model, examples, checked, layer, options.floor))
         state |= {f"layers.{layer}.{name}": tensor for name, tensor in model.state_dict().items()}
     head = CompNet({"kind": options.kind, "layers": settings}, state).to(examples.device)

@@ -11,12 +11,10 @@ from torch import Tensor, nn
 from cbctool.graph.sharing import reliance_from
 from cbctool.models.compnet.hiding import BANK, hide
 from cbctool.models.compnet.layer import LayerModel, Reading
-from cbctool.models.compnet.scoring import (
-    occlusion_map,
-    position_terms,
-)
+from cbctool.models.compnet.scoring import occlusion_map, position_terms
 from cbctool.models.examples import Examples, Maps
-from cbctool.models.head import Evidence, Head, Part, Verdict, as_box, cell_boxes
+from cbctool.models.head import Evidence, Head, Part, Verdict
+from cbctool.models.lattice import as_box, cell_boxes
 from cbctool.options import TrainOptions
 
 SHARPNESS = 10.0
@@ -35,7 +33,7 @@ class CompNet(Head):
     """The sum of one LayerModel a layer."""
 
     level: Tensor
-    epochs = (3, 12, 160)
+    epochs = (3, 20, 280)
 
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
         super().__init__()
@@ -73,6 +71,10 @@ class CompNet(Head):
         entropy = F.cross_entropy(SHARPNESS * torch.stack(scores).sum(0), labels, reduction="none")
         return entropy + torch.stack(generative).mean(0)
 
+    def hindered(self, maps: Maps, noise: Tensor, options: TrainOptions) -> Maps | None:
+        """Clean images alone would choose an epoch for what is already easy."""
+        return [hide(one, bank, noise, 1) for one, bank in zip(maps, self.banks)] if options.hide else None
+
     def begin(self, examples: Examples, seed: int) -> list[tuple[Tensor, float]]:
         self.start = [model.mu.detach().clone() for model in self.models]
         self.banks = [examples.vectors(layer, BANK, seed) for layer in range(len(self.models))]
@@ -80,9 +82,9 @@ class CompNet(Head):
         for model in self.models:
             model.offset = nn.Parameter(model.mu.new_zeros(model.classes, len(model.mu)))
             rates += [
-                (model.mu, 0.06 / model.mu.shape[1] ** 0.5),
+                (model.mu, 0.025 / model.mu.shape[1] ** 0.5),
                 (model.offset, 0.02),
-                (model.floor, 0.02),
+                (model.floor, 0.03),
             ]
             model.beta_offset = nn.Parameter(torch.zeros_like(model.beta))
             rates.append((model.beta_offset, 0.05))

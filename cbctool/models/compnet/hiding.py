@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.models.compnet.scoring import blur
+from cbctool.models.lattice import blur
 
 BANK = 4096  # feature vectors a layer
 AREAS = (0.2, 0.8)

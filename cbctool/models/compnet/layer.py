@@ -9,13 +9,8 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from cbctool.models.compnet.coding import Code, Coding, Hard, Soft
-from cbctool.models.compnet.scoring import (
-    best_components,
-    blur,
-    class_scores,
-    component_scores,
-    emphasis,
-)
+from cbctool.models.compnet.scoring import best_components, class_scores, component_scores, emphasis
+from cbctool.models.lattice import blur
 from cbctool.runtime.device import block_elements, project
 
 

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cbctool.models.compnet.coding import Code, Coding, with_unseen
-from cbctool.models.compnet.scoring import blur
+from cbctool.models.lattice import blur
 
 MOST_COMPONENTS = 8
 FEWEST_IMAGES = 4  # a component, when their number is chosen

@@ -8,21 +8,6 @@ from torch import Tensor
 TIE_WEIGHT = 1e-3
 
 
-def blur(values: Tensor, height: int, sigma: float) -> Tensor:
-    """A Gaussian mean over neighbouring positions, of `sigma` 14ths of the side. (P, ...) -> the same."""
-    if sigma == 0:
-        return values
-
-    def kernel(side: int) -> Tensor:
-        steps = torch.arange(side, device=values.device, dtype=values.dtype) * (14 / side / sigma)
-        weights = (-0.5 * (steps[:, None] - steps).square()).softmax(1)
-        return weights.masked_fill(weights < 1e-12, 0)  # denormal numbers are slow
-
-    width = len(values) // height
-    down = kernel(height) @ values.reshape(height, -1)
-    return (kernel(width) @ down.view(height, width, -1)).view(values.shape)
-
-
 def emphasis(lengths: Tensor) -> Tensor:
     """w_p = |f_p| / mean_p |f_p|. Where a backbone responds weakly, the direction of f_p is mostly noise. (P, ...)."""
     return lengths / lengths.mean(0)

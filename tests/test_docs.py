@@ -1,0 +1,82 @@
+"""The manual says what the program does."""
+
+import json
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support import FIXTURES, ROOT, shell
+
+from cbctool.cli.app import program
+from cbctool.cli.manual import pages
+
+
+def blocks(path, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / path).read_text(), re.DOTALL)
+
+
+def test_the_manual_pages_are_up_to_date():
+    assert {path.name: path.read_text() for path in (ROOT / "man/man1").iterdir()} == pages(), "run `make man`"
+
+
+def test_the_format_page_names_every_array(made):
+    from support import arrays_of
+
+    page = (ROOT / "man/man5/cbctool-format.5").read_text()
+    for path in made.glob("*.h5"):
+        arrays = arrays_of(path)
+        words = {word for name in arrays for word in re.findall(r"[a-z_]+", name)} | {
+            *json.loads(arrays["meta"].tobytes())
+        }
+        assert [word for word in words - {"last"} if word not in page] == []
+
+
+def test_every_example_in_the_help_parses():
+    group = program()
+    lines = [
+        line for command in (group, *group.commands.values()) for line in command.help.split("Examples:")[1].split("\n")
+    ]
+    stages = [shlex.split(stage.split(">")[0]) for line in lines if line for stage in line.split("|")]
+    for _, name, *arguments in stages:
+        assert group.commands[name].make_context(name, arguments).params
+    assert {stage[1] for stage in stages} == set(group.commands)
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), f"{page.name}: {link}"
+
+
+@pytest.fixture
+def new_user(cbctool, weights):
+    """A few photos, and a hub cache with random weights for the default backbone."""
+    for split, amount in (("train", 4), ("test", 1)):
+        for name in ("sandal", "sneaker", "trousers"):
+            Path("photos", split, name).mkdir(parents=True)
+            for photo in sorted((FIXTURES / "photos" / split / name).iterdir())[:amount]:
+                shutil.copy(photo, Path("photos", split, name))
+    shutil.copy(photo, "new.jpg")
+    shutil.copy(FIXTURES / "synsets.yaml", ".")
+    shutil.copytree(FIXTURES / "cutouts", "cutouts")
+    repository = Path("hub/models--timm--vit_small_patch14_dinov2.lvd142m")
+    for folder in ("refs", "snapshots/0"):
+        (repository / folder).mkdir(parents=True)
+    (repository / "refs/main").write_text("0")
+    (repository / "snapshots/0/model.safetensors").symlink_to(weights("vit_small_patch14_dinov2"))
+    return {"HF_HUB_CACHE": str(Path("hub").absolute()), "HF_HUB_OFFLINE": "1"}
+
+
+def test_the_readmes_examples_run(new_user):
+    examples = [block for block in blocks("README.md", "sh") if block.startswith("cbctool")]
+    output = shell("".join(examples), **new_user).out
+    assert all(words in output for words in ("new.jpg\t", "L3-object", "chance_distance"))
+    assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 2
+
+
+def test_the_api_example_runs(new_user):
+    Path("example.py").write_text(blocks("docs/api.md", "python")[0])
+    assert len(shell(f"{sys.executable} example.py", **new_user).out.splitlines()) == 4
