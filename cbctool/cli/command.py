@@ -46,10 +46,10 @@ def model_option(help: str) -> Any:
     return typer.Option("--model", "-m", metavar="FILE", help=help, show_default=False)
 
 
-def refuse_unused(context: typer.Context, group: type[Options], needs: str) -> None:
+def refuse_unused(invocation: typer.Context, group: type[Options], needs: str) -> None:
     """Options typed on the command line must not be ignored in silence."""
     for item in fields(group):
-        source = context.get_parameter_source(item.name)
+        source = invocation.get_parameter_source(item.name)
         if source is not None and source.name == "COMMANDLINE":
             raise UsageError(f"--{item.name.replace('_', '-')} only applies with {needs}")
 
@@ -110,25 +110,25 @@ def subcommand(function: Callable[..., None]) -> Callable[..., None]:
         if inspect.isclass(kind := parameter.annotation) and issubclass(kind, Options)
     }
 
-    def run(context: typer.Context, quiet: bool, config: Path | None, **values: Any) -> None:
+    def run(invocation: typer.Context, quiet: bool, config: Path | None, **values: Any) -> None:
         silent = quiet or os.environ.get("RANK", "0") != "0"
-        with reporting(f"cbctool {context.info_name}", silent), ExitStack() as stack:
+        with reporting(f"cbctool {invocation.info_name}", silent), ExitStack() as stack:
             streams = Streams(stack)
             values = _checked(values, streams)
             for name, group in groups.items():
                 given = {item.name: values.pop(item.name) for item in fields(group)}
                 values[name] = group(**{key: value for key, value in given.items() if value is not None})
-            supplied = {"streams": streams, "context": context}
+            supplied = {"streams": streams, "invocation": invocation}
             try:
                 function(**values, **{name: value for name, value in supplied.items() if name in declared})
             except BrokenPipeError:  # the reader has seen enough; Python would complain again when it flushes
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
-    parameters = [_keyword("context", typer.Context, inspect.Parameter.empty)]
+    parameters = [_keyword("invocation", typer.Context, inspect.Parameter.empty)]
     for name, parameter in declared.items():
         if name in groups:
             parameters += [_option(item, str(groups[name].__doc__).rstrip(".")) for item in fields(groups[name])]
-        elif name not in ("streams", "context"):
+        elif name not in ("streams", "invocation"):
             parameters.append(_keyword(name, parameter.annotation, parameter.default))
     parameters += [_keyword("config", Config, None), _keyword("quiet", Quiet, False)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

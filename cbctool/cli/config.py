@@ -16,7 +16,7 @@ INHERITED: dict[str, dict[str, type[Options]]] = {
 """A command that can do another's work takes that command's options for it."""
 
 
-def _section(context: typer.Context, command: Any, values: Any, where: str) -> dict[str, Any]:
+def _section(invocation: typer.Context, command: Any, values: Any, where: str) -> dict[str, Any]:
     if not isinstance(values, dict) and values != "":
         raise UsageError(f"{where} must hold indented lines like `option: value`")
     known = {name[2:]: p for p in command.params for name in p.opts if name.startswith("--") and name != "--config"}
@@ -28,31 +28,31 @@ def _section(context: typer.Context, command: Any, values: Any, where: str) -> d
         if not all(isinstance(item, str) and item for item in items):
             raise UsageError(f"{where}: '{key}' needs {'a value or a list' if parameter.multiple else 'one value'}")
         try:
-            parameter.process_value(context, items if parameter.multiple else value)
+            parameter.process_value(invocation, items if parameter.multiple else value)
         except typer.BadParameter as error:
             raise UsageError(f"{where}: '{key}': {error.message}") from error
         defaults[parameter.name] = items if parameter.multiple else value
     return defaults
 
 
-def apply_config(context: typer.Context, path: Path | None) -> None:
+def apply_config(invocation: typer.Context, path: Path | None) -> None:
     """Make a file's values the command's defaults. Every section is checked, so a slip shows at the first stage."""
-    if path is None or context.resilient_parsing:
+    if path is None or invocation.resilient_parsing:
         return
     from cbctool.text import read_yaml
 
     if not path.exists() or path.is_dir():
         raise InputError(f"the configuration {path} is not a file; check the path")
-    commands, sections = context.find_root().command.commands, {}  # type: ignore[attr-defined]
+    commands, sections = invocation.find_root().command.commands, {}  # type: ignore[attr-defined]
     for name, values in read_yaml(path).items():
         if (command := name.replace("_", "-")) not in commands:
             raise UsageError(
                 f"{path}: '{name}' is not a command, and each section is one; {suggestion(name, commands)}"
             )
-        sections[command] = _section(context, commands[command], values, f"{path}: the section {name}")
-    own = str(context.info_name)
+        sections[command] = _section(invocation, commands[command], values, f"{path}: the section {name}")
+    own = str(invocation.info_name)
     defaults: dict[str, Any] = {}
     for other, group in INHERITED.get(own, {}).items():
         names = {item.name for item in fields(group)}
         defaults |= {name: value for name, value in sections.get(other, {}).items() if name in names}
-    context.default_map = defaults | sections.get(own, {})
+    invocation.default_map = defaults | sections.get(own, {})

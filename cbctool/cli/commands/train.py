@@ -36,7 +36,7 @@ def run(
     reading: Reading,
     compute: Compute,
     streams: Streams,
-    context: typer.Context,
+    invocation: typer.Context,
 ) -> None:
     """Train a CBC, a CompNet or the linear baseline.
 
@@ -52,9 +52,9 @@ def run(
     """
     target = binary(output)
     if options.head != "cbc":
-        refuse_unused(context, CbcOptions, "--head cbc")
+        refuse_unused(invocation, CbcOptions, "--head cbc")
     for group in () if options.fresh else (ConceptOptions, EmOptions):
-        refuse_unused(context, group, "--head compnet --fresh")
+        refuse_unused(invocation, group, "--head compnet --fresh")
     piped = options.head == "compnet" and not (model or options.fresh) and data and something_piped()
     start = streams.file("-", "the model (or pass --fresh)") if piped else model
     api.train(
