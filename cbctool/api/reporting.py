@@ -69,7 +69,8 @@ def _mistake(classifiers: Classifiers, stream: FeatureStream, one: Selection, pr
         classes = member.model.classes
         found = cases(member, features, readable(classes), (class_number(true, classes), "true class"))
         columns += [explanation.Column(head, case, {}) for case in found]
-    return {"caption": caption, "picture": _embedded(explanation.draw("", one.picture(0).rgb, columns))}
+    picture = style.rendered(explanation.draw("", one.picture(0).rgb, columns), "jpeg", 140)
+    return {"caption": caption, "picture": pages.data_uri(picture, "image/jpeg")}
 
 
 def _results(classifiers: Classifiers, stream: FeatureStream, sets: Sequence[Selection]) -> dict[str, Any]:
@@ -106,6 +107,8 @@ def report(
     check_output(output, (file for data in (training, *sets) for file in data.files()))
     ((name, stored),) = named_models(model).items()
     shared = build([stored], graph)
+    if not shared.edges and graph == GraphOptions():  # an empty picture would say nothing
+        shared = build([stored], graph := GraphOptions(top=len(stored.classes) // 2))
     wider = weaker([stored], graph, shared)
     known = kinships(wider, naming)
     classifiers, stream = ready({name: stored}, extraction, compute)

@@ -103,6 +103,8 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     """The entry point. A signal to stop unwinds like Ctrl-C, so that temporary files are removed."""
+    # OpenMP's threads spin while they wait, which makes jobs that share cores, as under `make -j`, many times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))

@@ -43,8 +43,10 @@ def apply_config(invocation: typer.Context, path: Path | None) -> None:
 
     if not path.exists() or path.is_dir():
         raise InputError(f"the configuration {path} is not a file; check the path")
+    if not (document := read_yaml(path)):
+        raise InputError(f"the configuration {path} is empty; write a section a command in it, or leave out --config")
     commands, sections = invocation.find_root().command.commands, {}  # type: ignore[attr-defined]
-    for name, values in read_yaml(path).items():
+    for name, values in document.items():
         if (command := name.replace("_", "-")) not in commands:
             raise UsageError(
                 f"{path}: '{name}' is not a command, and each section is one; {suggestion(name, commands)}"

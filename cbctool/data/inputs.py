@@ -104,7 +104,8 @@ def _choose(data: Selection, reading: Reading, preferred: tuple[str, ...]) -> Se
         if split not in splits:
             raise InputError(f"{data.label} has no split '{split}'; {suggestion(str(split), [*splits, 'all'])}")
         data = data.select(data.index.splits == split)
-        log.info(f"{data.label}: taking the {split} split ({len(data)} images)")
+        others = "".join(f", not {name}" for name in splits[:8] if name != split)
+        log.info(f"{data.label}: taking the {split} split ({len(data)} images){others}")
     elif split not in (None, "all"):
         raise InputError(f"{data.label} has no splits; leave out --split, or make some with `cbctool split`")
     if reading.classes:

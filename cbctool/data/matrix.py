@@ -1,6 +1,7 @@
 """A confusion matrix from elsewhere, such as one of people's answers."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import numpy as np
 
@@ -12,12 +13,17 @@ from cbctool.text import clean, read_rows
 
 def read_confusion(path: StrPath, classes: Sequence[str]) -> np.ndarray:
     """A table with a row a true class and a column a predicted one, as (C, C) in the order of `classes`."""
-    rows = read_rows(path)
+    spelt = {name.casefold(): name for name in classes} | {name: name for name in classes}
+
+    def named(cell: str) -> str:
+        return spelt.get(clean(cell)) or spelt.get(clean(cell).casefold(), cell)
+
+    rows = list(dropwhile(lambda row: len(row[1]) < 2, read_rows(path)))  # a title
     if len(rows) < 3:
         raise InputError(f"{path} must have a header of predicted classes, then a row for each true class")
     (_, header), body = rows[0], rows[1:]
     width = max(len(cells) for _, cells in body) - 1
-    columns, names = [clean(name) for name in header[-width:]], [clean(cells[0]) for _, cells in body]
+    columns, names = [named(name) for name in header[-width:]], [named(cells[0]) for _, cells in body]
     if unknown := [name for name, at in zip(columns + names, find_classes(columns + names, classes)) if at < 0]:
         raise InputError(f"{path} names {listing(dict.fromkeys(unknown))}, which the model lacks; use its class names")
     if len({*columns}) < len(columns) or len({*names}) < len(names):

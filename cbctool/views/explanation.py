@@ -54,7 +54,7 @@ def _letters(case: Case) -> list[tuple[str, Part, str]]:
 
 def _boxes(axes: Axes, case: Case, size: tuple[float, float]) -> None:
     """Boxes on a photo that is `size` inches, each with its letter at the nearest place that is still free."""
-    taken: list[np.ndarray] = []
+    taken = [np.reshape(part.box, (2, 2)).mean(0) for part in case.favour + case.against]
     step = TAG / np.array(size)
     places = [np.array([x, y]) for x in range(-3, 4) for y in range(-3, 4)]
     places.sort(key=lambda place: float(np.hypot(*place)))
@@ -97,7 +97,7 @@ def _finding(part: Part, against: bool) -> str:
 def _terms(page: Page, photo: Image.Image, column: Column, left: float, top: float, rows: int) -> None:
     """The parts shown, then what else the score holds, then their sum."""
     case, right = column.case, left + WIDTH
-    page.text(right, top, "term", ha="right", size=7, color=GREY)
+    page.text(right, top, "term" if case.evidence.parts else "", ha="right", size=7, color=GREY)
     if any(column.nearest.values()):
         page.text(right - 0.55, top, "in training", ha="right", size=7, color=GREY)
     for i, (letter, part, colour) in enumerate(_letters(case)):
@@ -110,7 +110,7 @@ def _terms(page: Page, photo: Image.Image, column: Column, left: float, top: flo
             page.thumbnail(right - 0.53 - (NEAREST_SHOWN - j) * (THUMBNAIL + 0.02), y, THUMBNAIL, patch.pixels)
         page.text(right, y + THUMBNAIL / 2, f"{part.contribution:+.3f}", ha="right", va="center", size=8)
     others = len(case.evidence.parts) - len(case.favour) - len(case.against)
-    lines = [(f"{others} other parts" if case.evidence.parts else "all cells", case.rest)]
+    lines = [(f"other parts ({others})" if case.evidence.parts else "all cells", case.rest)]
     lines += [("bias", case.evidence.baseline)] if case.evidence.baseline else []
     for i, (name, value) in enumerate([*lines, ("score", case.evidence.score)]):
         y, weight = top + 0.2 + rows * ROW + 0.17 * i, "bold" if name == "score" else "normal"

@@ -17,7 +17,7 @@ from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
 LETTERS = string.ascii_uppercase
 MARGIN = 0.25
-CELL, THUMBNAIL, SHOWN = 3.5, 0.5, 3
+CELL, THUMBNAIL, SHOWN = 3.45, 0.5, 3
 Edge = tuple[str, str, dict[str, Any]]
 
 

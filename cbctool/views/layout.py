@@ -8,7 +8,7 @@ import numpy as np
 
 LINE = 17.0
 LETTER = 5.2
-EDGE = 85.0
+EDGE = 72.0
 MARGIN = 12.0
 MOST_FOR_STRESS = 200
 ROUNDS = 150
@@ -47,6 +47,7 @@ def _cluster(graph: nx.Graph, nodes: list[str], widths: np.ndarray) -> np.ndarra
     if len(nodes) <= MOST_FOR_STRESS:
         found = nx.kamada_kawai_layout(part, pos=found)
     points, ends = np.array([found[i] for i in range(len(nodes))], float), np.array(part.edges)
+    points = points @ np.linalg.eigh(np.cov(points.T))[1][:, ::-1]  # the long way across
     points *= EDGE / max(1e-6, np.median(np.linalg.norm(points[ends[:, 0]] - points[ends[:, 1]], axis=1)))
     points[:, 0] *= max(1, (widths.mean() + 30) / EDGE)
     points[:, 1] *= 0.8

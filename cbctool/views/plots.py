@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullFormatter, ScalarFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from cbctool.data.conditions import CLEAN, is_condition, level_and_kind
 from cbctool.views.style import BLUE, COLOURS, DASHES, GREY, MARKERS, VERMILION, short, styled
@@ -129,22 +129,23 @@ def taxonomy_score(result: dict[str, Any]) -> Figure:
         distance.sharex(edges)
         distance.plot(thresholds, [row["mean_distance"] for row in rows], ".-", color=BLUE, label="edges")
         distance.axhline(result["chance_distance"], **chance)
-        distance.set(ylabel="mean distance", ylim=(0, None))
+        distance.set(ylabel="mean distance", ylim=(0, 1.1 * distance.get_ylim()[1]))
         distance.tick_params(labelbottom=False)
         distance.legend(loc="lower left", ncols=2)
         edges.semilogy(thresholds, [row["edges"] for row in rows], color=GREY)
-        edges.yaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+        edges.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
         edges.set(xlabel="threshold", ylabel="edges", ylim=(0.8, None))
     histogram = panels["h"]
     histogram.bar([int(key) for key in result["histogram"]], list(result["histogram"].values()), color=BLUE)
     histogram.axvline(result["chance_distance"], **chance)
     at = "" if result["threshold"] is None else f" at threshold {result['threshold']:.3g}"
     mean = f", mean {result['mean_distance']:.2f}" if result["edges"] else ""
-    histogram.set(xlabel="distance", ylabel="edges", title=f"{result['edges']} edges{at}{mean}")
+    histogram.set(
+        xlabel=f"distance; dashed: {chance['label']}", ylabel="edges", title=f"{result['edges']} edges{at}{mean}"
+    )
     histogram.margins(y=0.15)
     for axis in (histogram.xaxis, histogram.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    histogram.legend(loc="upper right", frameon=True, edgecolor="none", framealpha=1)
     return figure
 
 

@@ -120,6 +120,7 @@ def test_config_gives_defaults_that_the_command_line_beats(project):
         ("trian:\n  epochs: 1\n", 2, "did you mean 'train'"),
         ("train:\n  epochs: many\n", 2, "'epochs'"),
         ("scg:\n  top: 1\n  top: 2\n", 1, "twice"),
+        ("", 1, "is empty"),
         ("scg: [", 1, "line 1"),
     ],
 )

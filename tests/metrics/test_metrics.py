@@ -84,7 +84,7 @@ def test_classes_are_matched_by_name(project):
 
 
 def test_correlation_with_a_given_confusion_matrix(project):
-    Path("people.csv").write_text(",trousers,sandal,sneaker\nsneaker,1,3,16\ntrousers,10,0,0\nsandal,0,7,3\n")
+    Path("people.csv").write_text("People\n,Trousers,sandal,sneaker\nsneaker,1,3,16\ntrousers,10,0,0\nsandal,0,7,3\n")
     result = project("evaluate grid.h5 -m linear.h5 --compare people.csv --confusion --json").json
     classes = list(result["per_class"])
     ours = np.diag(list(result["per_class"].values()))
