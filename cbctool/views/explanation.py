@@ -1,5 +1,6 @@
 """The picture of why models decided as they did: a column for each model and class."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from PIL import Image
 from cbctool.features.patches import Patch, crop
 from cbctool.models.explanation import Case
 from cbctool.models.head import Part
+from cbctool.models.lattice import Box
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
 WIDTH, GAP, MARGIN = 3.3, 0.3, 0.2
@@ -58,8 +60,11 @@ def _boxes(axes: Axes, case: Case, size: tuple[float, float]) -> None:
     step = TAG / np.array(size)
     places = [np.array([x, y]) for x in range(-3, 4) for y in range(-3, 4)]
     places.sort(key=lambda place: float(np.hypot(*place)))
+    drawn: Counter[Box] = Counter()
     for letter, part, colour in _letters(case):
-        left, top, right, bottom = part.box
+        grown = drawn[part.box] * step / 4  # parts found in one place get boxes around each other
+        drawn[part.box] += 1
+        (left, top), (right, bottom) = part.box[:2] - grown, part.box[2:] + grown
         dashes = "-" if colour == BLUE else (0, (2, 1))
         box = Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=1.5, ls=dashes)
         axes.add_patch(box).set_path_effects([withStroke(linewidth=2.8, foreground="white")])
@@ -139,6 +144,7 @@ def draw(title: str, photo: Image.Image, columns: Sequence[Column]) -> Figure:
         page.text(middle, 0.76, f"probability {100 * case.probability:.1f} %{view}", ha="center", size=8)
         axes = page.axes(inset, 1.0, *size)
         axes.imshow(small, extent=(0, 1, 1, 0), aspect="auto")
+        axes.set_autoscale_on(False)
         _boxes(axes, case, size)
         if case.evidence.cells is not None:
             _map(page, page.axes(inset, 1.08 + size[1], *size), small, case, left, 1.08 + 2 * size[1])

@@ -162,7 +162,8 @@ def training_curves(history: Results) -> Figure:
             axes.plot([row[along] for row in rows], [row[key] for row in rows], label=layer or None, **_look(i))
         if key == "validation_loss":
             best = min(reversed(history), key=lambda row: row[key])
-            axes.axvline(best[along], color=VERMILION, ls="--", label="epoch kept")
+            axes.axvline(best[along], color=VERMILION, ls="--")
+            axes.set_title(f"dashed: epoch {best[along]}, which was kept", size=8)
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
         axes.set(xlabel=along, ylabel=key.replace("_", " "))

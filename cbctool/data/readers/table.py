@@ -93,9 +93,7 @@ def _box(row: dict[str, str], columns: Sequence[str], where: str) -> Box | None:
         raise InputError(f"{where}: the box ({'; '.join(cells)}) must be four plain numbers, in pixels") from error
     box = (left, top, third, fourth) if columns == CORNERS else (left, top, left + third, top + fourth)
     if not all(map(math.isfinite, box)) or box[2] <= max(box[0], 1) or box[3] <= max(box[1], 1):
-        raise InputError(
-            f"{where}: the box ({'; '.join(cells)}) covers no pixels; give it as numbers of pixels, not shares"
-        )
+        raise InputError(f"{where}: the box ({'; '.join(cells)}) is empty; give it as pixels, not shares")
     return box
 
 
