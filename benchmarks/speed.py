@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -19,8 +19,11 @@ from cbctool.features.extract import backbone_for, extract, extraction_batch_siz
 from cbctool.models.cbc.head import Cbc
 from cbctool.models.cbc.reasoning import class_probabilities
 from cbctool.models.compnet import concepts
-from cbctool.models.compnet.head import NO_FLOOR, CompNet
-from cbctool.options import CbcOptions, Compute, ConceptOptions, Extraction, Reading, TrainOptions
+from cbctool.models.compnet.head import NO_FLOOR
+from cbctool.models.compnet.layer import LayerModel, Reading
+from cbctool.models.compnet.scoring import class_scores
+from cbctool.options import CbcOptions, Compute, ConceptOptions, Extraction, TrainOptions
+from cbctool.options import Reading as PhotoOptions
 from cbctool.runtime.device import choose_device, project
 from cbctool.runtime.files import replacing, resume_folder, scratch
 from cbctool.store.collection import Collection, write_collection
@@ -44,46 +47,57 @@ def seconds(*works: Callable[[], object], rounds: int = 5) -> list[float]:
     return times.min(0).tolist()
 
 
-def broadcast_scores(maps: Tensor, mu: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
-    """One image at a time, multiplying every pattern (J, P, K) by its likelihoods and summing."""
+def broadcast_scores(likelihoods: Iterable[Tensor], alpha: Tensor, beta: Tensor) -> Tensor:
+    """One image at a time, multiplying every pattern (J, P, K) by its likelihoods (P, K) and summing."""
     scores = []
-    for image in maps:
-        likelihood = (KAPPA * F.normalize(image.flatten(0, 1), dim=-1) @ mu.T).exp()
+    for likelihood in likelihoods:
         objects = ((1 - RHO) * (alpha * likelihood).sum(-1)).log()
         occluder = (RHO * (beta * likelihood).sum(-1)).log()
         scores.append((torch.maximum(objects, occluder) - occluder).mean(1).view(-1, MIXTURES).amax(1))
     return torch.stack(scores)
 
 
+def _scoring(classes: int, batch: int, square: int) -> Rows:
+    mu, positions, components = F.normalize(torch.randn(CONCEPTS, DEPTH), dim=-1), SIDE * SIDE, classes * MIXTURES
+    maps = mu[torch.randint(CONCEPTS, (batch, SIDE, SIDE))] + 0.05 * torch.randn(batch, SIDE, SIDE, DEPTH)
+    alpha, beta = (3 * torch.randn(components, positions, CONCEPTS)).softmax(-1), torch.ones(1, CONCEPTS) / CONCEPTS
+    state = {"mu": mu, "alpha": alpha.transpose(0, 1).contiguous(), "beta": beta, "floor": torch.tensor([NO_FLOOR])}
+    state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
+    settings = {"kappa": KAPPA, "delta": None, "rho": RHO, "height": SIDE, "mixtures": [MIXTURES] * classes}
+    model = LayerModel(settings | {"coherence": 0, "emphasis": False, "contrast": 0}, state)
+    reading, few, matrix = Reading(model, maps), 32 if classes < 10 else 4, torch.randn(square, square)
+
+    def likelihoods() -> Iterator[Tensor]:
+        return ((KAPPA * F.normalize(image.flatten(0, 1), dim=-1) @ mu.T).exp() for image in maps[:few])
+
+    def from_code() -> Tensor:
+        scores = model.scores(reading.code, model.occluder_term(reading.code), reading.weights)
+        return class_scores(scores, model.owner, classes)
+
+    ready = list(likelihoods())
+    torch.testing.assert_close(from_code()[:few], broadcast_scores(ready, alpha, beta), atol=1e-4, rtol=1e-4)
+    part, naive_part, whole, naive_whole, product = seconds(
+        from_code,
+        lambda: broadcast_scores(ready, alpha, beta),
+        lambda: Reading(model, maps),
+        lambda: broadcast_scores(likelihoods(), alpha, beta),
+        lambda: matrix @ matrix,
+        rounds=9,
+    )
+    for start, ours, naive, depth in (("likelihoods", part, naive_part, 0), ("features", whole, naive_whole, DEPTH)):
+        stage, products = (
+            f"scoring an image from {start}, {classes} classes",
+            positions * CONCEPTS * (depth + components + 1),
+        )
+        yield stage, "broadcasting", ours / batch, naive / few
+        yield stage, "its products at the matrix-product rate", ours / batch, product * products / square**3
+
+
 @torch.no_grad()
 def scoring(options: argparse.Namespace) -> Rows:
-    """CompNet scores and occlusion maps, from features."""
-    batch, square = (256, 8192) if options.device.type == "cuda" else (64, 2048)
-    mu, positions = F.normalize(torch.randn(CONCEPTS, DEPTH), dim=-1), SIDE * SIDE
-    maps = mu[torch.randint(CONCEPTS, (batch, SIDE, SIDE))] + 0.05 * torch.randn(batch, SIDE, SIDE, DEPTH)
-    beta, matrix = torch.full((1, CONCEPTS), 1 / CONCEPTS), torch.randn(square, square)
+    """CompNet class scores from the concepts' likelihoods, where the methods differ, and from features."""
     for classes in (6, 100):
-        components, few = classes * MIXTURES, 16 if classes == 6 else 4
-        alpha = (3 * torch.randn(components, positions, CONCEPTS)).softmax(-1)
-        state = {"mu": mu, "alpha": alpha.transpose(0, 1).contiguous(), "beta": beta, "floor": torch.tensor([NO_FLOOR])}
-        state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
-        layer = {"kappa": KAPPA, "delta": None, "rho": RHO, "coherence": 0, "height": SIDE, "mixtures": [4] * classes}
-        layer |= {"emphasis": False, "contrast": 0}
-        head = CompNet(
-            {"layers": [layer]},
-            {"level": torch.zeros(1)} | {f"layers.0.{name}": tensor for name, tensor in state.items()},
-        )
-        naive = partial(broadcast_scores, maps[:few], mu, alpha, beta)
-        torch.testing.assert_close(head([maps]).scores[:few], naive(), atol=1e-4, rtol=1e-4)
-        ours, theirs, product = seconds(partial(head, [maps]), naive, lambda: matrix @ matrix, rounds=7)
-        operations = 2 * batch * positions * CONCEPTS * (DEPTH + components + 1)
-        yield f"scoring, {classes} classes", "broadcasting", ours / batch, theirs / few
-        yield (
-            f"scoring, {classes} classes",
-            "its operations at the matrix-product rate",
-            ours,
-            product * operations / (2 * square**3),
-        )
+        yield from _scoring(classes, *((256, 8192) if options.device.type == "cuda" else (64, 2048)))
 
 
 def _vectors(options: argparse.Namespace) -> Tensor:
@@ -179,7 +193,7 @@ def extraction(options: argparse.Namespace) -> Rows:
         batch = torch.randn(size, 3, 224, 224).to(options.device, memory_format=torch.channels_last)
 
         def whole() -> None:
-            images = open_images(folder / "photos", Reading(), "extraction")
+            images = open_images(folder / "photos", PhotoOptions(), "extraction")
             images.inspect()
             with resume_folder(folder / "out.h5", "key") as parts, replacing(folder / "out.h5") as path:
                 batches = resumable(parts, len(images), backbone.space, lambda _: extract(images, backbone, Compute()))

@@ -43,7 +43,7 @@ class Soft:
 
     def log_likelihood(self, code: Code, alpha: Tensor) -> Tensor:
         """log sum_k alpha_pk L_pk. (P, J, K), or (J, K) for all positions -> (P, B, J)."""
-        return (code.values @ alpha.mT).log() + self.kappa * code.best
+        return (code.values @ alpha.mT).log_().add_(self.kappa * code.best)
 
     def activity(self, code: Code) -> Tensor:
         """softmax_k(kappa mu_k . f_p), whose mean over a component's images estimates alpha. (P, B, K)."""

@@ -72,13 +72,15 @@ class LayerModel(nn.Module):
 
     def own_term(self, code: Code, components: Tensor) -> Tensor:
         """E_p of one component for each image. (B,) -> (P, B, 1)."""
+        if 2 * len(self.owner) <= len(components):  # scoring them all again is then quicker than gathering
+            return self.object_term(code, slice(None)).take_along_dim(components[None, :, None], 2)
         each = Code(code.values[:, :, None], code.best[:, :, None])
         prior = math.log(1 - self.rho) + self.log_weight[components, None] / len(self.alpha)
         return self.coding.log_likelihood(each, self.patterns(components)[:, :, None])[..., 0] + prior
 
     def advantage(self, object_term: Tensor, occluder_term: Tensor) -> Tensor:
-        """E - O, averaged over neighbours because occluders are connected."""
-        return blur(object_term - occluder_term, self.height, self.coherence)
+        """E - O, averaged over neighbours because occluders are connected. E is overwritten."""
+        return blur(object_term.sub_(occluder_term), self.height, self.coherence)
 
     def blocks(self, images: int) -> list[slice]:
         """Components in blocks that bound the temporaries."""
@@ -118,7 +120,7 @@ class Reading:
     def terms(self, labels: Tensor) -> tuple[Tensor, Tensor]:
         """E and the advantage under those components, both (P, B)."""
         object_term = self.model.own_term(self.code, self.best(labels))
-        return object_term[..., 0], self.model.advantage(object_term, self.occluder)[..., 0]
+        return object_term[..., 0], self.model.advantage(object_term.clone(), self.occluder)[..., 0]
 
     def lattice(self, values: Tensor) -> Tensor:
         """(P, B) -> (B, H, W)."""

@@ -19,7 +19,7 @@ def component_scores(advantage: Tensor, weights: Tensor) -> Tensor:
     O is the same for every class, so leaving it out changes no decision. Where the occluder wins every position
     all classes would tie at 0; there the score is a small multiple of the mean advantage, which orders them by E.
     """
-    gain = (advantage.relu() * weights).mean(0)
+    gain = advantage.clamp_min(0).mul_(weights).mean(0)
     return torch.where(gain > 0, gain, TIE_WEIGHT * advantage.mean(0))
 
 
