@@ -1,5 +1,5 @@
 # `make demo` and `make test` need only Python 3.11+ and make. To run the demo on your own photos, copy this file
-# and set the variables below.
+# and set the variables below; CBCTOOL=cbctool uses the one on your path.
 
 TRAIN   ?= fixtures/photos/train
 TEST    ?= fixtures/photos/test
@@ -11,6 +11,7 @@ OUT     ?= build/demo
 PYTHON  ?= python3
 VENV    ?= .venv
 CBCTOOL ?= $(VENV)/bin/cbctool
+INSTALL := $(filter $(VENV)/%,$(CBCTOOL))
 
 .DELETE_ON_ERROR:
 .PHONY: demo test lint bench man clean
@@ -28,7 +29,7 @@ demo: $(OUT)/occlusion.tsv $(OUT)/wordnet.tsv $(OUT)/report.html
 	@expand -t 17 $(OUT)/wordnet.tsv
 	@printf '\nThe report is %s\n' $(OUT)/report.html
 
-$(OUT)/train.h5: $(call below,$(TRAIN)) | $(OUT) $(CBCTOOL)
+$(OUT)/train.h5: $(call below,$(TRAIN)) | $(OUT) $(INSTALL)
 	$(CBCTOOL) extract-features $(TRAIN) --size $(SIZE) -o $@
 
 $(OUT)/concepts.h5: $(OUT)/train.h5
@@ -43,7 +44,7 @@ $(OUT)/compnet.h5: $(OUT)/train.h5 $(OUT)/em.h5
 $(OUT)/linear.h5 $(OUT)/cbc.h5: $(OUT)/%.h5: $(OUT)/train.h5
 	$(CBCTOOL) train --head $* $< -o $@
 
-$(OUT)/occluded.h5: $(call below,$(TEST) $(CUTOUTS)) | $(OUT) $(CBCTOOL)
+$(OUT)/occluded.h5: $(call below,$(TEST) $(CUTOUTS)) | $(OUT) $(INSTALL)
 	$(CBCTOOL) occlude $(TEST) --occluders $(CUTOUTS) --size $(SIZE) -o $@
 
 $(OUT)/grid.h5: $(OUT)/occluded.h5 $(OUT)/train.h5
