@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import InMemory
 
 from cbctool.models.compnet import concepts, layer
-from cbctool.models.compnet.coding import UNSEEN, Hard, Soft, choose_delta
+from cbctool.models.compnet.coding import UNSEEN, Hard, Soft, choose_delta, distinct
 from cbctool.models.compnet.fitting import fit_compnet
 from cbctool.models.compnet.head import NO_FLOOR, SHARPNESS, CompNet
 from cbctool.models.compnet.hiding import hide
@@ -195,6 +195,11 @@ def test_delta_leaves_one_or_two_concepts_active():
     cosines = unit(500, 16) @ unit(64, 16).T
     active = Hard(choose_delta(cosines)).encode(cosines[:, None]).values.sum(-1)
     assert active.max() == 2 and (active == 0).sum() == 10
+
+
+def test_the_hard_model_drops_merged_concepts():
+    mu = torch.eye(3)
+    assert distinct(mu[[0, 1, 0, 2, 1]]).equal(mu)
 
 
 def planted(viewpoints, images):

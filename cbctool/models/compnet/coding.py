@@ -7,6 +7,7 @@ concepts is then one batched matrix product.
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from cbctool.models.compnet.concepts import LEAST_EXPONENT
@@ -15,6 +16,7 @@ UNSEEN = 1e-3
 """The share of every distribution that is kept for concepts which its images did not show."""
 MOST_ACTIVE = 2
 INACTIVE_POSITIONS = 0.02
+MERGED = 0.999
 
 
 class Code(NamedTuple):
@@ -70,8 +72,8 @@ class Hard:
 
     def encode(self, cosines: Tensor) -> Code:
         """(P, B, K) cosines."""
-        best = cosines.detach().topk(min(MOST_ACTIVE, cosines.shape[-1])).values
-        return Code(((cosines > self.delta) & (cosines >= best[..., -1:])).to(cosines.dtype), best[..., :1])
+        best, nearest = cosines.detach().topk(min(MOST_ACTIVE, cosines.shape[-1]))
+        return Code(torch.zeros_like(cosines).scatter_(-1, nearest, (best > self.delta).to(best)), best[..., :1])
 
     def log_likelihood(self, code: Code, alpha: Tensor) -> Tensor:
         """sum_k b_pk log alpha_pk + (1 - b_pk) log(1 - alpha_pk). Shapes as for the soft model."""
@@ -97,6 +99,11 @@ Coding = Soft | Hard
 def with_unseen(alpha: Tensor, coding: Coding) -> Tensor:
     """Keep every probability away from 0 and 1."""
     return (1 - UNSEEN) * alpha + UNSEEN * coding.uninformed(alpha.shape[-1])
+
+
+def distinct(mu: Tensor) -> Tensor:
+    """The concepts without those that EM has merged into an earlier one, among which only rounding would choose."""
+    return mu[~(mu @ mu.T > MERGED).triu(1).any(0)]
 
 
 def choose_delta(cosines: Tensor) -> float:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cbctool.models.calibration import validation_rows
 from cbctool.models.compnet import mixtures
-from cbctool.models.compnet.coding import Code, Coding, Hard, Soft, choose_delta, with_unseen
+from cbctool.models.compnet.coding import Code, Coding, Hard, Soft, choose_delta, distinct, with_unseen
 from cbctool.models.compnet.head import MOST_MEASURED, NO_FLOOR, CompNet
 from cbctool.models.compnet.layer import LayerModel, Reading, concept_cosines
 from cbctool.models.compnet.mixtures import Fitter, Mixture
@@ -93,6 +93,7 @@ def fit_compnet(
     settings: list[dict[str, Any]] = []
     state, checked = {"level": torch.zeros(1)}, validation_rows(rows, held_out)
     by_class = [rows[members] for members in rows_by_label(examples.labels[rows], examples.classes)]
+    concepts = [distinct(mu) for mu in concepts] if options.kind == "bernoulli" else concepts
     for layer, (mu, kappa) in enumerate(zip(concepts, kappas)):
         delta = choose_delta(project(examples.vectors(layer, 8192, seed), mu)) if options.kind == "bernoulli" else None
         fitter = Fitter(Soft(kappa) if delta is None else Hard(delta), examples.shapes[layer][0])
