@@ -55,11 +55,11 @@ def images() -> None:
 
 
 def classes() -> None:
-    """1,000 classes of 6 images with 14 x 14 x 512 features, and 1,000 images to evaluate."""
+    """1,000 classes of 6 images in 4 views with 14 x 14 x 512 features, and 1,000 images to evaluate."""
     print("command\tmegabytes\tseconds")
     with scratch() as folder:
-        write_features(folder / "features.h5", 6000, 1000, 14, 512)
-        write_features(folder / "test.h5", 1000, 1000, 14, 512)
+        write_features(folder / "features.h5", 6000, 1000, 14, 512, views=4)
+        write_features(folder / "test.h5", 1000, 1000, 14, 512, views=4)
         for command in MANY_CLASSES:
             print(command, *(f"{figure:.0f}" for figure in measure(command, folder)), sep="\t", flush=True)
 

@@ -14,11 +14,13 @@ PARTS = 600
 PARTS_A_CLASS = 12
 
 
-def write_features(path: Path, images: int, classes: int, side: int, depth: int) -> None:
-    """Each class lays a few of PARTS directions over the lattice in its own way, under noise."""
+def write_features(path: Path, images: int, classes: int, side: int, depth: int, views: int = 1) -> None:
+    """Each view of each class lays a few of PARTS directions over the lattice in its own way, under noise."""
     random = np.random.default_rng(0)
     parts = random.standard_normal((PARTS, depth), np.float32)
-    layouts = np.stack([random.choice(random.choice(PARTS, PARTS_A_CLASS), (side, side)) for _ in range(classes)])
+    layouts = np.stack(
+        [random.choice(random.choice(PARTS, PARTS_A_CLASS), (side, side)) for _ in range(classes * views)]
+    )
     rows, blank = np.arange(images), np.full(images, "", object)
     names = np.array([f"{row}.jpg" for row in rows], object)
     index = Index([f"class{i:04}" for i in range(classes)], names, rows % classes, blank, blank, rows.astype(np.uint64))
@@ -26,7 +28,7 @@ def write_features(path: Path, images: int, classes: int, side: int, depth: int)
     def batches() -> Iterator[Batch]:
         for start in range(0, images, 64):
             some = index[start : start + 64]
-            maps = parts[layouts[some.labels]]
+            maps = parts[layouts[rows[start : start + 64] % len(layouts)]]
             maps += 4 * random.random(maps.shape, np.float32) - 2
             yield Batch(some, {FEATURES + "last": maps.astype(np.float16)})
 

@@ -60,6 +60,8 @@ def write_collection(
                 datasets[name][written + row] = batch.arrays[name][row]
             written += len(batch.index)
             indexes.append(batch.index)
+            while len(indexes) > 1 and len(indexes[-1]) >= len(indexes[-2]):  # tiny tables cost more than their rows
+                indexes[-2:] = [Index.join(indexes[-2:])]
             skipped += batch.skipped
         for dataset in datasets.values():
             dataset.resize(written, axis=0)
