@@ -80,7 +80,7 @@ def evaluate(
     """
     check_plot(plot, [*as_list(data), *as_list(models), compare])
     loaded, sets = named_models(models), open_each(data, reading, TESTING)
-    check_plot(plot, [file for one in sets for file in one.files()] if plot else [])
+    check_plot(plot, (file for one in sets for file in one.files()))
     others = {name: read_confusion(compare, model.classes) for name, model in loaded.items()} if compare else {}
     tallies = tallies_of(*ready(loaded, extraction, compute), sets)
     results = [

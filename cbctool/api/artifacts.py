@@ -9,13 +9,13 @@ import numpy as np
 
 from cbctool.api.common import check_plot, step
 from cbctool.data.conditions import table_order
-from cbctool.errors import InputError, UsageError, listing
+from cbctool.errors import InputError, UsageError
 from cbctool.models.importing import import_weights
 from cbctool.runtime.files import StrPath, check_output, replacing
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Collection
 from cbctool.store.container import Artifact
-from cbctool.store.index import UNLABELLED, find_classes
+from cbctool.store.index import UNLABELLED, same_classes
 from cbctool.store.model import CONCEPTS, GATE, IMPORTED, Model, read_model, write_model
 from cbctool.store.shards import merge_shards
 
@@ -94,10 +94,7 @@ def combine(deep: StrPath, compnet: StrPath, output: StrPath, *, gate: float = 0
             f"cannot combine a {first.head} model with a {second.head} one; "
             "name a model from train first, and a CompNet second"
         )
-    order = find_classes(first.classes, second.classes)
-    if len(first.classes) != len(second.classes) or (order < 0).any():
-        odd = sorted({*first.classes} ^ {*second.classes})
-        raise InputError(f"the models differ in the class {listing(odd)}; train them on the same classes")
+    order = same_classes(first.classes, second.classes)
     model = Model(
         GATE,
         first.classes,

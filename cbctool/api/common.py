@@ -1,7 +1,7 @@
 """What several commands do alike."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -38,7 +38,7 @@ def named_models(paths: Paths) -> dict[str, Model]:
     return dict(zip(distinct_names(short, list(map(str, files))), models))
 
 
-def check_plot(plot: StrPath | None, inputs: Sequence[StrPath | None]) -> None:
+def check_plot(plot: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
     """Refuse, before any work, a plot that cannot be written."""
     if plot is not None:
         if format_of(plot) not in get_args(PlotFormat):

@@ -43,12 +43,13 @@ def each_image(stream: FeatureStream, images: Images) -> Iterator[tuple[int, Fea
             yield position, {key: array[i : i + 1] for key, array in batch.arrays.items()}
 
 
-def class_number(name: str, classes: Sequence[str]) -> int:
-    """A class by its own name or its readable one."""
-    for names in (classes, readable(classes)):
-        if (found := find_classes([name], names)[0]) >= 0:
-            return int(found)
-    raise InputError(f"the model has no class '{name}'; {suggestion(name, readable(classes))}")
+def class_numbers(names: Sequence[str], classes: Sequence[str]) -> list[int]:
+    """Classes by their own names or their readable ones."""
+    shown, own = readable(classes), find_classes(names, classes)
+    found = np.where(own >= 0, own, find_classes(names, shown))
+    for name in np.array(names, object)[found < 0]:
+        raise InputError(f"the model has no class '{name}'; {suggestion(name, shown)}")
+    return found.tolist()
 
 
 def _safe(text: str) -> str:
@@ -108,7 +109,9 @@ def explain(
     heads = {name: members_of({name: classifier}) for name, classifier in classifiers.items()}
     members = members_of(classifiers)
     names = {name: readable(member.model.classes) for name, member in members.items()}
-    others = {n: (class_number(asked, m.model.classes), "asked about") if asked else None for n, m in members.items()}
+    others = {
+        n: (class_numbers([asked], m.model.classes)[0], "asked about") if asked else None for n, m in members.items()
+    }
     for data in sets:
         stream.check(data)
     if output is not None:

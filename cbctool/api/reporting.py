@@ -11,7 +11,7 @@ from PIL import Image
 from cbctool.api.applying import Classifiers, ready, tallies_of
 from cbctool.api.artifacts import describe_model
 from cbctool.api.common import named_models
-from cbctool.api.explaining import class_number, each_image, members_of
+from cbctool.api.explaining import class_numbers, each_image, members_of
 from cbctool.api.sharing import EdgeParts, require_shared_class
 from cbctool.data.images import Images, Selection
 from cbctool.data.inputs import FITTING, TESTING, Paths, as_list, open_each, open_images, spread
@@ -67,7 +67,7 @@ def _mistake(classifiers: Classifiers, stream: FeatureStream, one: Selection, pr
     columns = []
     for head, member in members_of(classifiers).items():
         classes = member.model.classes
-        found = cases(member, features, readable(classes), (class_number(true, classes), "true class"))
+        found = cases(member, features, readable(classes), (class_numbers([true], classes)[0], "true class"))
         columns += [explanation.Column(head, case, {}) for case in found]
     picture = style.rendered(explanation.draw("", one.picture(0).rgb, columns), "jpeg", 140)
     return {"caption": caption, "picture": pages.data_uri(picture, "image/jpeg")}

@@ -7,7 +7,7 @@ import networkx as nx
 
 from cbctool.api.applying import ready
 from cbctool.api.common import named_models
-from cbctool.api.explaining import class_number, members_of
+from cbctool.api.explaining import class_numbers, members_of
 from cbctool.data.images import Images
 from cbctool.data.inputs import FITTING, Paths, as_list, open_images
 from cbctool.errors import InputError
@@ -26,7 +26,8 @@ class EdgeParts:
 
     def __init__(self, edges: Sequence[tuple[str, str, dict[str, Any]]], member: Classifier) -> None:
         classes, reliance = member.model.classes, member.model.reliance
-        self.label = {name: class_number(name, classes) for name in {name for u, v, _ in edges for name in (u, v)}}
+        names = [name for u, v, _ in edges for name in (u, v)]
+        self.label = dict(zip(names, class_numbers(names, classes)))
         self.parts = {}
         for u, v, data in edges:
             both = reliance[[self.label[u], self.label[v]]].min(0)

@@ -133,5 +133,4 @@ def subcommand(function: Callable[..., None]) -> Callable[..., None]:
     parameters += [_keyword("config", Config, None), _keyword("quiet", Quiet, False)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    run.__doc__ = function.__doc__
     return run

@@ -9,11 +9,11 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from cbctool.errors import InputError, UsageError, listing, suggestion
+from cbctool.errors import InputError, UsageError, suggestion
 from cbctool.graph.names import class_wnids, readable
 from cbctool.graph.sharing import softmax_reliance, strengths, strongest
 from cbctool.options import DEFAULT_THRESHOLD, GraphOptions
-from cbctool.store.index import find_classes
+from cbctool.store.index import find_classes, same_classes
 from cbctool.store.model import Model
 
 MOST_EDGES = 1_000_000
@@ -30,10 +30,7 @@ def reliances(models: Sequence[Model], options: GraphOptions) -> list[np.ndarray
     """Each model's (classes, parts) array, in the first one's order of classes."""
     arrays, classes = [], models[0].classes
     for model in models:
-        order = find_classes(classes, model.classes)
-        if len(model.classes) != len(classes) or (order < 0).any():
-            odd = sorted({*classes} ^ {*model.classes})
-            raise InputError(f"the models differ in the class {listing(odd)}; train them on the same classes")
+        order = same_classes(classes, model.classes)
         if options.rule == "softmax" and model.class_weights.size == 0:
             raise UsageError("--rule softmax is for weights that are not probabilities; a CBC needs no rule")
         arrays.append((softmax_reliance(model.class_weights) if options.rule == "softmax" else model.reliance)[order])

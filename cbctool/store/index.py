@@ -34,6 +34,15 @@ def find_classes(names: Iterable[str], among: Sequence[str]) -> np.ndarray:
     return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int64)
 
 
+def same_classes(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
+    """Where each class of one model is among those of another, which must have the same ones."""
+    order = find_classes(first, second)
+    if len(first) != len(second) or (order < 0).any():
+        odd = sorted({*first} ^ {*second})
+        raise InputError(f"the models differ in the class {listing(odd)}; train them on the same classes")
+    return order
+
+
 def named_classes(wanted: Sequence[str], among: Sequence[str]) -> np.ndarray:
     """The positions of the classes that a user names. An entry that is no class's name is a comma-separated list."""
     whole = find_classes(wanted, among) >= 0

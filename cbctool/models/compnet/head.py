@@ -137,10 +137,8 @@ class CompNet(Head):
         parts, cells, first = [], [], 0
         for reading, one in zip(readings, maps):
             model = reading.model
-            terms, cosines = (
-                position_terms(reading.terms(labels)[1][:, 0], reading.weights[:, 0, 0]),
-                model.cosines(one)[:, 0],
-            )
+            terms = position_terms(reading.terms(labels)[1][:, 0], reading.weights[:, 0, 0])
+            cosines = model.cosines(one)[:, 0]
             explained = reading.code.values[:, 0] * model.patterns(reading.best(labels))[:, 0]
             concept = torch.where(explained.amax(1) > 0, explained.argmax(1), cosines.argmax(1))
             for k in concept[terms != 0].unique().tolist():
