@@ -79,6 +79,7 @@ lint: $(VENV)/bin/cbctool
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
 
 bench: $(VENV)/bin/cbctool
 	$(VENV)/bin/pip install --quiet --editable '.[bench]'

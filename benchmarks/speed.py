@@ -14,20 +14,20 @@ from sklearn.cluster import KMeans
 from synthetic import write_photos
 from torch import Tensor
 
+from cbctool.backbones.loading import new_backbone
+from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.data.inputs import open_images
-from cbctool.features.extract import backbone_for, extract, extraction_batch_size
-from cbctool.models.cbc.head import Cbc
-from cbctool.models.cbc.reasoning import class_probabilities
-from cbctool.models.compnet import concepts
-from cbctool.models.compnet.head import NO_FLOOR
-from cbctool.models.compnet.layer import LayerModel, Reading
-from cbctool.models.compnet.scoring import class_scores
-from cbctool.options import CbcOptions, Compute, ConceptOptions, Extraction, TrainOptions
-from cbctool.options import Reading as PhotoOptions
+from cbctool.heads.cbc.head import Cbc
+from cbctool.heads.cbc.reasoning import class_probabilities
+from cbctool.heads.compnet import concepts
+from cbctool.heads.compnet.fitting import NO_FLOOR
+from cbctool.heads.compnet.layer import LayerModel, LayerOutput
+from cbctool.heads.compnet.scoring import class_scores
+from cbctool.options import CbcOptions, ConceptOptions, Extraction, Reading
 from cbctool.runtime.device import choose_device, project
 from cbctool.runtime.files import replacing, resume_folder, scratch
 from cbctool.store.collection import Collection, write_collection
-from cbctool.store.model import IMPORTED, Model, write_model
+from cbctool.store.model import IMPORTED, ModelRecord, write_model
 from cbctool.store.shards import resumable
 
 Rows = Iterator[tuple[str, str, float, float]]
@@ -65,13 +65,13 @@ def _scoring(classes: int, batch: int, square: int) -> Rows:
     state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
     settings = {"kappa": KAPPA, "delta": None, "rho": RHO, "height": SIDE, "mixtures": [MIXTURES] * classes}
     model = LayerModel(settings | {"coherence": 0, "emphasis": False, "contrast": 0}, state)
-    reading, few, matrix = Reading(model, maps), 32 if classes < 10 else 4, torch.randn(square, square)
+    output, few, matrix = LayerOutput(model, maps), 32 if classes < 10 else 4, torch.randn(square, square)
 
     def likelihoods() -> Iterator[Tensor]:
         return ((KAPPA * F.normalize(image.flatten(0, 1), dim=-1) @ mu.T).exp() for image in maps[:few])
 
     def from_code() -> Tensor:
-        scores = model.scores(reading.code, model.occluder_term(reading.code), reading.weights)
+        scores = model.scores(output.code, model.occluder_term(output.code), output.weights)
         return class_scores(scores, model.owner, classes)
 
     ready = list(likelihoods())
@@ -79,7 +79,7 @@ def _scoring(classes: int, batch: int, square: int) -> Rows:
     part, naive_part, whole, naive_whole, product = seconds(
         from_code,
         lambda: broadcast_scores(ready, alpha, beta),
-        lambda: Reading(model, maps),
+        lambda: LayerOutput(model, maps),
         lambda: broadcast_scores(likelihoods(), alpha, beta),
         lambda: matrix @ matrix,
         rounds=9,
@@ -159,24 +159,23 @@ def learning_concepts(options: argparse.Namespace) -> Rows:
 def cbc_step(options: argparse.Namespace) -> Rows:
     """The loss and its gradients for 100 classes and 500 components on ResNet-50's lattice, without dropout."""
     batch = 512 if options.device.type == "cuda" else 64
-    maps, labels, noise = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,)), torch.rand(batch, 7, 7)
+    maps, labels = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,))
     for window in (1, 2):
         state = {"centre": torch.zeros(2048), "components": torch.randn(500, window, window, 2048)}
         head = Cbc(
             CbcOptions(dropout=0, blur=0, context=0).record(),
             state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)},
         )
-        head.log_sharpness = torch.nn.Parameter(torch.tensor([3.0]))
 
         def dense(head: Cbc = head, window: int = window) -> Tensor:
             images = (maps - head.centre).permute(0, 3, 1, 2)
             kernels = F.normalize(head.components.flatten(1), dim=-1).view_as(head.components).permute(0, 3, 1, 2)
             lengths = F.avg_pool2d(images.square().sum(1, keepdim=True), window, 1, divisor_override=1).sqrt()
             found = (F.conv2d(images, kernels) / lengths).relu().amax((2, 3))
-            return F.cross_entropy(head.log_sharpness.exp() * class_probabilities(found, head.a, head.b), labels)
+            return F.cross_entropy(20 * class_probabilities(found, head.a, head.b), labels)
 
         def sparse(head: Cbc = head) -> Tensor:
-            return head.loss([maps], labels, TrainOptions(), noise).mean()
+            return F.cross_entropy(20 * head([maps]).scores, labels)
 
         torch.testing.assert_close(sparse(), dense(), atol=1e-3, rtol=1e-3)
         ours, theirs = seconds(lambda: sparse().backward(), lambda: dense().backward(), rounds=7)
@@ -188,16 +187,17 @@ def extraction(options: argparse.Namespace) -> Rows:
     gpu = options.device.type == "cuda"
     with torch.device("cpu"), scratch() as folder:
         write_photos(folder / "photos", 8192 if gpu else 128, (500, 375))
-        backbone = backbone_for(None, Extraction(weights=options.weights), options.device)
-        size = extraction_batch_size(backbone.space, Compute(), options.device)
+        backbone = new_backbone(Extraction(weights=options.weights)).to(options.device)
+        extractor = FeatureExtractor.of(backbone)
+        size = extractor.images_a_batch()
         batch = torch.randn(size, 3, 224, 224).to(options.device, memory_format=torch.channels_last)
 
         def whole() -> None:
-            images = open_images(folder / "photos", PhotoOptions(), "extraction")
+            images = open_images(folder / "photos", Reading(), "extraction")
             images.inspect()
             with resume_folder(folder / "out.h5", "key") as parts, replacing(folder / "out.h5") as path:
-                batches = resumable(parts, len(images), backbone.space, lambda _: extract(images, backbone, Compute()))
-                write_collection(path, batches, len(images), backbone.space, {})
+                batches = resumable(parts, len(images), backbone.spec, lambda _: extractor.batches_to_store(images))
+                write_collection(path, batches, len(images), backbone.spec, {})
 
         @torch.no_grad()
         def bare() -> None:
@@ -217,7 +217,7 @@ def start_up(options: argparse.Namespace) -> Rows:
 
     with scratch() as folder:
         reliance = np.random.default_rng(0).random((1000, 5000), np.float32) ** 2000
-        write_model(folder / "m.h5", Model(IMPORTED, [f"class{i}" for i in range(1000)], reliance=reliance))
+        write_model(folder / "m.h5", ModelRecord(IMPORTED, [f"class{i}" for i in range(1000)], reliance=reliance))
         commands = python("-m", "cbctool", "--help"), python("-m", "cbctool", "scg", folder / "m.h5")
         helping, graph, importing = seconds(*commands, python("-c", "import torch"), rounds=3)
     yield "--help", "import torch", helping, importing

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cbctool.store.collection import FEATURES, Batch, write_collection
 from cbctool.store.index import Index
-from cbctool.store.space import Space
+from cbctool.store.spec import FeatureSpec
 
 PARTS = 600
 PARTS_A_CLASS = 12
@@ -32,8 +32,8 @@ def write_features(path: Path, images: int, classes: int, side: int, depth: int,
             maps += 4 * random.random(maps.shape, np.float32) - 2
             yield Batch(some, {FEATURES + "last": maps.astype(np.float16)})
 
-    space = Space("pixels", "synthetic", 224, [0.5] * 3, [0.5] * 3, {"last": [side, side, depth]})
-    write_collection(path, batches(), images, space, {})
+    spec = FeatureSpec("pixels", "synthetic", 224, [0.5] * 3, [0.5] * 3, {"last": [side, side, depth]})
+    write_collection(path, batches(), images, spec, {})
 
 
 def write_photos(folder: Path, images: int, size: tuple[int, int]) -> None:

@@ -16,15 +16,15 @@ import yaml
 from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
 
-MOST_TABLE_BYTES = 1 << 30
-MOST_YAML_BYTES = 4 << 20
-MOST_YAML_DEPTH = 8
+MAX_TABLE_BYTES = 1 << 30
+MAX_YAML_BYTES = 4 << 20
+MAX_YAML_DEPTH = 8
 FORMULA = re.compile(r"'*\s*[=+\-@]")
 YAML_PAIR = re.compile(r"^[^#\t,;\n]+: [^\t\n]+$", re.MULTILINE)
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
-def read_text(path: StrPath, most_bytes: int = MOST_TABLE_BYTES) -> str:
+def read_text(path: StrPath, most_bytes: int = MAX_TABLE_BYTES) -> str:
     """A UTF-8 file, or a UTF-16 one with its byte-order mark."""
     if os.path.getsize(path) > most_bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB; is it the right file?")
@@ -93,12 +93,12 @@ class _Loader(yaml.BaseLoader):
 
 def read_yaml(path: StrPath) -> dict[str, Any]:
     """A YAML mapping whose leaves are all strings."""
-    text, depth = read_text(path, MOST_YAML_BYTES).expandtabs(4), 0
+    text, depth = read_text(path, MAX_YAML_BYTES).expandtabs(4), 0
     try:
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MOST_YAML_DEPTH:
-                raise InputError(f"{path} nests deeper than the limit of {MOST_YAML_DEPTH} levels")
+            if depth > MAX_YAML_DEPTH:
+                raise InputError(f"{path} nests deeper than the limit of {MAX_YAML_DEPTH} levels")
         mapping = yaml.load(text, _Loader) or {}
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -126,3 +126,9 @@ def format_table(rows: Iterable[Sequence[object]], delimiter: str = "\t") -> str
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows([cell(v) for v in row] for row in rows)
     return out.getvalue()
+
+
+def distinct_names(short: Sequence[str], long: Sequence[str]) -> list[str]:
+    """The short names, but the long one, or at last a number, wherever two would be the same."""
+    names = [name if short.count(name) == 1 else other for name, other in zip(short, long)]
+    return [name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)]

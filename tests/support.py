@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cbctool.models.examples import Examples
-from cbctool.store.model import IMPORTED, Model, write_model
+from cbctool.heads import FitContext
+from cbctool.heads.dataset import FeatureDataset
+from cbctool.option_groups.common import LoopOptions
+from cbctool.store.collection import Batch, write_collection
+from cbctool.store.index import Index
+from cbctool.store.model import IMPORTED, ModelRecord, write_model
+from cbctool.store.spec import FeatureSpec
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -83,7 +89,7 @@ def noise_photo(path, size=(40, 30), seed=0):
 
 
 def graph_model(classes, reliance, path=None):
-    model = Model(IMPORTED, list(classes), reliance=np.array(reliance, np.float32))
+    model = ModelRecord(IMPORTED, list(classes), reliance=np.array(reliance, np.float32))
     if path:
         write_model(path, model)
     return model
@@ -97,11 +103,34 @@ def write_list(path, names, source="train"):
         csv.writer(file).writerows([("path", "label"), *rows])
 
 
-class InMemory(Examples):
+class InMemory(FeatureDataset):
     def __init__(self, maps, labels):
-        self.maps, self.labels = maps, np.asarray(labels)
+        self.maps, self.labels, self.rows = maps, np.asarray(labels), np.arange(len(labels))
         self.classes, self.shapes = int(self.labels.max()) + 1, [list(maps.shape[1:])]
         self.device, self.batch_size = torch.device("cpu"), 64
 
-    def read(self, batches, epoch=None):
+    def read_rows(self, batches, epoch):
         return ([self.maps[rows]] for rows in batches)
+
+
+def context_of(data, *groups):
+    return FitContext(data, data.thinned(2000), 0, [*groups, LoopOptions()], None, data)
+
+
+def randoms(amount):
+    return [np.random.default_rng(i) for i in range(amount)]
+
+
+def write_features(path, maps, labels, condition=""):
+    """A features artifact of planted maps (N, H, W, D), whose classes are called by their numbers."""
+    names, rows = [f"{path}-{i}" for i in range(len(labels))], len(labels)
+    index = Index(
+        [str(label) for label in range(max(labels) + 1)],
+        np.array(names, object),
+        np.asarray(labels),
+        np.full(rows, "", object),
+        np.full(rows, condition, object),
+        np.array([zlib.crc32(name.encode()) for name in names], np.uint64),
+    )
+    spec = FeatureSpec("pixels", "planted", 64, [0.5] * 3, [0.5] * 3, {"last": list(maps.shape[1:])})
+    write_collection(path, [Batch(index, {"features/last": np.asarray(maps, np.float16)})], rows, spec, {})

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import FIXTURES, ROOT, shell
+from support import FIXTURES, ROOT, arrays_of, shell
 
 from cbctool.cli.app import program
 from cbctool.cli.manual import pages
@@ -22,16 +22,27 @@ def test_the_manual_pages_are_up_to_date():
     assert {path.name: path.read_text() for path in (ROOT / "man/man1").iterdir()} == pages(), "run `make man`"
 
 
-def test_the_format_page_names_every_array(made):
-    from support import arrays_of
+def terms_of(page):
+    """The names that a manual page sets in bold or italics. Its prose has words such as `a` anyway."""
+    marked = re.findall(r"\\f[BI](.*?)(?=\\f)", page) + re.findall(r"^\.BI? (.*)", page, re.MULTILINE)
+    return set(re.findall(r"[a-z_]+", " ".join(marked)))
 
-    page = (ROOT / "man/man5/cbctool-format.5").read_text()
+
+def test_prose_does_not_count_as_a_term():
+    assert terms_of("a word, \\fBindex/names\\fR and \\fB.mu\\fR b\n.B held_out\nc") == {
+        "index",
+        "names",
+        "mu",
+        "held_out",
+    }
+
+
+def test_the_format_page_names_every_array(made):
+    terms = terms_of((ROOT / "man/man5/cbctool-format.5").read_text())
     for path in made.glob("*.h5"):
         arrays = arrays_of(path)
-        words = {word for name in arrays for word in re.findall(r"[a-z_]+", name)} | {
-            *json.loads(arrays["meta"].tobytes())
-        }
-        assert [word for word in words - {"last"} if word not in page] == []
+        words = {word for name in arrays for word in re.findall(r"[a-z_]+", name)}
+        assert (words | {*json.loads(arrays["meta"].tobytes())}) - {"last"} <= terms
 
 
 def test_every_example_in_the_help_parses():
@@ -77,6 +88,10 @@ def test_the_readmes_examples_run(new_user):
     assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 2
 
 
-def test_the_api_example_runs(new_user):
-    Path("example.py").write_text(blocks("docs/api.md", "python")[0])
-    assert len(shell(f"{sys.executable} example.py", **new_user).out.splitlines()) == 4
+def test_the_python_examples_run(new_user):
+    Path("example.py").write_text("".join(blocks("docs/api.md", "python") + blocks("docs/deploying.md", "python")))
+    *_, in_torch, in_onnx = lines = shell(f"{sys.executable} example.py", **new_user).out.splitlines()
+    assert len(lines) == 8 and Path("why.png").exists()
+    assert (
+        in_torch == "torch.Size([1, 3, 224, 224])" and in_onnx.split()[0] == lines[4].split()[0] == lines[1].split()[0]
+    )

@@ -5,12 +5,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from support import arrays_of, assert_same_arrays, shell
+from support import arrays_of, assert_same_arrays, context_of, randoms, shell
 
-from cbctool.models.classifier import load_head
-from cbctool.models.training import Trainer
-from cbctool.options import Compute, TrainOptions
+from cbctool import load
+from cbctool.classifier import load_head
+from cbctool.data.inputs import open_data
+from cbctool.options import CbcOptions, Compute, Reading, TrainOptions
 from cbctool.store.model import read_model
+from cbctool.training.datasets import StoredFeatures
+from cbctool.training.loop import Trainer
 
 pytestmark = pytest.mark.gpu
 
@@ -79,22 +82,27 @@ def test_a_model_fine_tuned_on_the_gpu_works_on_the_cpu(project, weights, head):
 
 @pytest.mark.parametrize("model", ["em.h5", "cbc.h5", "linear.h5"])
 def test_a_training_step_never_waits_for_the_device(project, model):
-    from cbctool.data.inputs import open_data
-    from cbctool.features.examples import FeatureExamples
-    from cbctool.options import Reading
-
-    data, device, rows = open_data("train.h5", Reading()), torch.device("cuda"), np.arange(32)
-    examples = FeatureExamples(data, data.collection.space, Compute(), device)
-    head = load_head(read_model(model), device)
-    trainer, noise = Trainer(head, examples, rows, rows, TrainOptions(), Compute()), torch.rand(32, 7, 7, device=device)
-    before = [tensor.clone() for tensor in trainer.trained.values()]
+    source, device, rows = open_data("train.h5", Reading()), torch.device("cuda"), np.arange(32)
+    data = StoredFeatures(source, source.collection.spec, 0.5, device)
+    objective = load_head(read_model(model)).to(device).objective(context_of(data, TrainOptions(), CbcOptions()))
+    trainer = Trainer(objective, data, data, TrainOptions(), Compute())
+    before = [tensor.clone() for tensor in trainer.weights.values()]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        losses = head.loss(next(examples.read([rows])), examples.labels_of(rows), TrainOptions(), noise)
-        trainer.step(losses.mean() + head.penalty(TrainOptions()))
+        losses = objective(next(data.read([rows])), data.labels_of(rows), randoms(32))
+        trainer.step(losses.mean() + objective.penalty())
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert any(not old.equal(new) for old, new in zip(before, trainer.trained.values()))
+    assert any(not old.equal(new) for old, new in zip(before, trainer.weights.values()))
+
+
+@pytest.mark.parametrize("name", ["compnet.h5", "cbc.h5", "gate.h5"])
+def test_the_model_moves_between_devices(project, name):
+    pixels, model = torch.rand(4, 3, 90, 120), load(name, "cpu")
+    logits, found = model(pixels), model.predict(pixels)
+    assert load(name).device.type == model.cuda().device.type == "cuda"
+    torch.testing.assert_close(model(pixels.cuda()).cpu(), logits, atol=1e-3, rtol=1e-3)
+    np.testing.assert_allclose(model.predict(pixels.cuda()), found, atol=2e-3)
 
 
 def test_nccl_gives_the_plain_result(project):

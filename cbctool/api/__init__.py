@@ -1,47 +1,51 @@
 """A function for each command. Options come in the groups of `cbctool.options`.
 
-Functions raise `cbctool.errors.InputError` for bad input and report through the `cbctool` logger. Each is imported
-when first used, so that those which need no torch do not wait for it.
+Functions raise `cbctool.errors.InputError` for bad input and report through the `cbctool` logger. Each has a module of
+its own, which is imported when it is first used; the underscore keeps that module from hiding the function.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cbctool.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from cbctool.api.applying import evaluate as evaluate
-    from cbctool.api.applying import predict as predict
-    from cbctool.api.artifacts import combine as combine
-    from cbctool.api.artifacts import import_model as import_model
-    from cbctool.api.artifacts import info as info
-    from cbctool.api.artifacts import merge as merge
-    from cbctool.api.explaining import explain as explain
-    from cbctool.api.extracting import extract_features as extract_features
-    from cbctool.api.extracting import fetch as fetch
-    from cbctool.api.fitting import fit_em as fit_em
-    from cbctool.api.fitting import learn_vcs as learn_vcs
-    from cbctool.api.graphs import scg as scg
-    from cbctool.api.graphs import wordnet_score as wordnet_score
-    from cbctool.api.preparing import occlude as occlude
-    from cbctool.api.preparing import split as split
-    from cbctool.api.reporting import report as report
-    from cbctool.api.training import train as train
+    from cbctool.api._combine import combine
+    from cbctool.api._evaluate import evaluate
+    from cbctool.api._explain import explain
+    from cbctool.api._export import export
+    from cbctool.api._extract_features import extract_features
+    from cbctool.api._fetch import fetch
+    from cbctool.api._fit_em import fit_em
+    from cbctool.api._import_model import import_model
+    from cbctool.api._info import info
+    from cbctool.api._learn_vcs import learn_vcs
+    from cbctool.api._merge import merge
+    from cbctool.api._occlude import occlude
+    from cbctool.api._predict import predict
+    from cbctool.api._report import report
+    from cbctool.api._scg import scg
+    from cbctool.api._split import split
+    from cbctool.api._train import train
+    from cbctool.api._wordnet_score import wordnet_score
 
-_MODULES = {
-    "applying": ("evaluate", "predict"),
-    "artifacts": ("combine", "import_model", "info", "merge"),
-    "explaining": ("explain",),
-    "extracting": ("extract_features", "fetch"),
-    "fitting": ("fit_em", "learn_vcs"),
-    "graphs": ("scg", "wordnet_score"),
-    "preparing": ("occlude", "split"),
-    "reporting": ("report",),
-    "training": ("train",),
-}
-__all__ = sorted(name for names in _MODULES.values() for name in names)
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__all__ = [
+    "combine",
+    "evaluate",
+    "explain",
+    "export",
+    "extract_features",
+    "fetch",
+    "fit_em",
+    "import_model",
+    "info",
+    "learn_vcs",
+    "merge",
+    "occlude",
+    "predict",
+    "report",
+    "scg",
+    "split",
+    "train",
+    "wordnet_score",
+]
+__getattr__, __dir__ = lazy_exports(__name__, {name: f"_{name}" for name in __all__})

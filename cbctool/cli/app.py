@@ -2,9 +2,11 @@
 
 import errno
 import inspect
+import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated, Any
@@ -20,7 +22,7 @@ HELP = ["-h", "--help"]
 EXAMPLES = "Examples:"
 COMMANDS = {
     "Make data": ("extract-features", "occlude", "split", "merge", "fetch"),
-    "Make models": ("learn-vcs", "fit-em", "train", "combine", "import"),
+    "Make models": ("learn-vcs", "fit-em", "train", "combine", "import", "export"),
     "Use models": ("evaluate", "predict", "explain", "report", "scg", "wordnet-score", "info"),
 }
 
@@ -105,6 +107,11 @@ def main() -> None:
     """The entry point. A signal to stop unwinds like Ctrl-C, so that temporary files are removed."""
     # OpenMP's threads spin while they wait, which makes jobs that share cores, as under `make -j`, many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    warnings.filterwarnings("ignore", module=r"PIL\..*")  # about odd metadata, in photos that are read all the same
+    for library in ("matplotlib", "fontTools"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))

@@ -15,7 +15,8 @@ from cbctool.cli.config import apply_config
 from cbctool.cli.streams import STDIN_NAMES, Streams
 from cbctool.cli.terminal import reporting
 from cbctool.errors import InputError, UsageError
-from cbctool.options import Options
+from cbctool.heads.registry import HEADS, keyword_groups
+from cbctool.option_groups.base import Options
 from cbctool.runtime.files import check_output
 
 OUTPUTS = ("output", "plot")
@@ -46,14 +47,6 @@ def model_option(help: str) -> Any:
     return typer.Option("--model", "-m", metavar="FILE", help=help, show_default=False)
 
 
-def refuse_unused(invocation: typer.Context, group: type[Options], needs: str) -> None:
-    """Options typed on the command line must not be ignored in silence."""
-    for item in fields(group):
-        source = invocation.get_parameter_source(item.name)
-        if source is not None and source.name == "COMMANDLINE":
-            raise UsageError(f"--{item.name.replace('_', '-')} only applies with {needs}")
-
-
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
@@ -69,7 +62,7 @@ def _option(item: Field, panel: str) -> inspect.Parameter:
     default, name = None if item.default is MISSING else item.default, item.name.replace("_", "-")
     option = typer.Option(
         f"--{name}/--no-{name}" if default is True else f"--{name}",
-        metavar=item.metadata["metavar"] or _metavar(kind),
+        metavar="|".join(HEADS) if name == "head" else item.metadata["metavar"] or _metavar(kind),
         help=item.metadata["help"],
         rich_help_panel=panel,
     )
@@ -101,9 +94,19 @@ def _checked(values: dict[str, Any], streams: Streams) -> dict[str, Any]:
     return {name: value if name in (*OUTPUTS, FOLDER) else opened(value) for name, value in values.items()}
 
 
+def _was_typed(invocation: typer.Context, name: str) -> bool:
+    source = invocation.get_parameter_source(name)
+    return source is not None and source.name == "COMMANDLINE"
+
+
 def subcommand(function: Callable[..., None]) -> Callable[..., None]:
-    """Give a function --quiet and --config, an option for each field of its Options parameters, and its Streams."""
-    declared = inspect.signature(function).parameters
+    """Give a function --quiet and --config, an option for each field of its Options parameters, and its Streams.
+
+    A function with `**head_options` gets the groups of all registered heads.
+    """
+    declared = dict(inspect.signature(function).parameters)
+    if declared.pop("head_options", None):
+        declared |= {name: _keyword(name, kind, inspect.Parameter.empty) for name, kind in keyword_groups().items()}
     groups = {
         name: kind
         for name, parameter in declared.items()
@@ -115,12 +118,12 @@ def subcommand(function: Callable[..., None]) -> Callable[..., None]:
         with reporting(f"cbctool {invocation.info_name}", silent), ExitStack() as stack:
             streams = Streams(stack)
             values = _checked(values, streams)
+            typed = frozenset(name for name in values if _was_typed(invocation, name))
             for name, group in groups.items():
                 given = {item.name: values.pop(item.name) for item in fields(group)}
-                values[name] = group(**{key: value for key, value in given.items() if value is not None})
-            supplied = {"streams": streams, "invocation": invocation}
+                values[name] = group(**{key: value for key, value in given.items() if value is not None}, typed=typed)
             try:
-                function(**values, **{name: value for name, value in supplied.items() if name in declared})
+                function(**values, **({"streams": streams} if "streams" in declared else {}))
             except BrokenPipeError:  # the reader has seen enough; Python would complain again when it flushes
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
@@ -128,7 +131,7 @@ def subcommand(function: Callable[..., None]) -> Callable[..., None]:
     for name, parameter in declared.items():
         if name in groups:
             parameters += [_option(item, str(groups[name].__doc__).rstrip(".")) for item in fields(groups[name])]
-        elif name not in ("streams", "invocation"):
+        elif name != "streams":
             parameters.append(_keyword(name, parameter.annotation, parameter.default))
     parameters += [_keyword("config", Config, None), _keyword("quiet", Quiet, False)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

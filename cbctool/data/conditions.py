@@ -3,7 +3,7 @@
 import re
 from typing import get_args
 
-from cbctool.options import Kind
+from cbctool.option_groups.common import Kind
 
 KINDS: tuple[str, ...] = get_args(Kind)
 BANDS = {"L1": (0.2, 0.4), "L2": (0.4, 0.6), "L3": (0.6, 0.8)}

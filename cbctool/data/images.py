@@ -1,5 +1,6 @@
 """Sets of images, from photos on disk or from an images artifact, behind one interface."""
 
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,8 +16,8 @@ from cbctool.data import photo as photos
 from cbctool.data.photo import BadPhoto, Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
-from cbctool.runtime.threads import CORES, ahead
-from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, pack_masks, unpack_masks
+from cbctool.runtime.threads import CORES, prefetch
+from cbctool.store.collection import MASKS, PIXELS, Batch, Collection
 from cbctool.store.index import UNLABELLED, Index, digest_of
 
 
@@ -53,8 +54,8 @@ class Selection(ABC):
 
     def select(self, rows: np.ndarray | slice) -> Self:
         """Fewer rows of the same source."""
-        chosen = object.__new__(type(self))
-        vars(chosen).update(vars(self), index=self.index[rows], rows=self.rows[rows])
+        chosen = copy.copy(self)
+        chosen.index, chosen.rows = self.index[rows], self.rows[rows]
         return chosen
 
 
@@ -105,10 +106,10 @@ class Images(Selection):
         def decode(i: int) -> tuple[int, dict[str, np.ndarray]] | None:
             if (picture := self.attempt(i)) is None:
                 return None
-            masks = {MASKS: pack_masks(warp_mask(picture.mask, size))} if self.masked else {}
+            masks = {MASKS: warp_mask(picture.mask, size)} if self.masked else {}
             return picture.digest, {PIXELS: warp(picture.rgb, size), **masks}
 
-        decoded = ahead(decode, range(len(self)), CORES, depth=2 * batch_size)
+        decoded = prefetch(decode, range(len(self)), CORES, depth=2 * batch_size)
         for start in range(0, len(self), batch_size):
             results = list(islice(decoded, batch_size))
             good = [result for result in results if result]
@@ -184,7 +185,7 @@ class StoredImages(Stored, Images):
 
     def picture(self, i: int, silhouette: bool = False) -> Picture:
         row = [self.rows[i]]
-        mask = unpack_masks(self.collection.rows(MASKS, row)[0]) if self.masked else None
+        mask = self.collection.rows(MASKS, row)[0] if self.masked else None
         return Picture(
             Image.fromarray(self.collection.rows(PIXELS, row)[0]),
             int(self.index.digests[i]),
@@ -199,7 +200,7 @@ def require_images(data: Selection, purpose: str) -> Images:
     return data
 
 
-def some_read(batches: Iterable[Batch], label: str) -> Iterator[Batch]:
+def require_readable(batches: Iterable[Batch], label: str) -> Iterator[Batch]:
     """The batches, and then an error if --skip-bad left nothing of them."""
     images = 0
     for batch in batches:

@@ -13,7 +13,7 @@ from cbctool.data.photo import SUFFIXES, Photo
 from cbctool.data.readers import read_layout
 from cbctool.data.readers.folders import split_name, with_masks
 from cbctool.errors import InputError, UsageError, listing, suggestion
-from cbctool.options import Reading
+from cbctool.option_groups.common import Reading
 from cbctool.runtime.files import StrPath
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Collection
@@ -83,7 +83,9 @@ def _open(path: StrPath, reading: Reading) -> Selection:
         collection = Collection(path)
         if reading.masks:
             raise UsageError(f"--masks goes with photos, but {path} is an artifact; pass it when making that")
-        return Stored(collection) if collection.space else StoredImages(collection)
+        if not reading.crop and any(entry["options"].get("crop") for entry in collection.made_by[:1]):
+            raise UsageError(f"--no-crop goes with photos, but {path} is an artifact; pass it when making that")
+        return Stored(collection) if collection.spec else StoredImages(collection)
     photos = read_layout(Path(path))
     data = _photo_set(str(path), photos, reading)
     if photos[0].path.endswith(name := data.index.names[0]):
@@ -116,6 +118,6 @@ def _choose(data: Selection, reading: Reading, preferred: tuple[str, ...]) -> Se
     return data
 
 
-def spread(count: int, most: int) -> np.ndarray:
+def evenly_spaced(count: int, most: int) -> np.ndarray:
     """At most `most` of `count` positions, evenly spread."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)

@@ -13,7 +13,7 @@ from cbctool.runtime.progress import log
 from cbctool.store.index import find_classes
 
 Random = np.random.Generator
-MOST_CUTOUTS = 400
+MAX_CUTOUTS = 400
 LARGE_CUTOUT = 6000  # pixels; smaller segmented objects blur when enlarged, and are used only if there are no others
 ATTEMPTS = 200
 
@@ -100,7 +100,7 @@ def load_cutouts(source: Images, tested: Sequence[str], size: int, random: Rando
     large: list[Image.Image] = []
     small: list[Image.Image] = []
     segmented = isinstance(source, PhotoSet) and any(photo.silhouette for photo in source.photos())
-    for i in random.permutation(np.flatnonzero(allowed))[: 10 * MOST_CUTOUTS]:
+    for i in random.permutation(np.flatnonzero(allowed))[: 10 * MAX_CUTOUTS]:
         picture = source.attempt(int(i), silhouette=True)
         if picture is None or picture.silhouette is None:
             continue
@@ -110,9 +110,9 @@ def load_cutouts(source: Images, tested: Sequence[str], size: int, random: Rando
             cutout = cutout.crop(picture.silhouette.getbbox())
             cutout.thumbnail((2 * size, 2 * size))
             (small if segmented and area < LARGE_CUTOUT else large).append(cutout)
-        if len(large) == MOST_CUTOUTS:
+        if len(large) == MAX_CUTOUTS:
             break
-    if not (cutouts := large or small[:MOST_CUTOUTS]):
+    if not (cutouts := large or small[:MAX_CUTOUTS]):
         raise InputError(
             f"{source.label} has no cut-outs outside the tested classes; "
             "name a folder of PNGs with transparent backgrounds, or a VOC or COCO set with segmentations"

@@ -12,9 +12,9 @@ from cbctool.data.images import Images
 from cbctool.data.occluders import Random, cover, placed, rectangle
 from cbctool.data.photo import Picture, warp, warp_mask
 from cbctool.errors import UsageError
-from cbctool.options import OcclusionOptions
-from cbctool.runtime.threads import CORES, ahead
-from cbctool.store.collection import MASKS, PIXELS, Batch, pack_masks
+from cbctool.option_groups.common import OcclusionOptions
+from cbctool.runtime.threads import CORES, prefetch
+from cbctool.store.collection import MASKS, PIXELS, Batch
 
 SMALLEST_OBJECT = 32  # pixels; a silhouette with fewer counts as unknown
 
@@ -80,6 +80,6 @@ def occluded_batches(
             conditions=np.array(conditions, object),
             digests=np.full(len(conditions), picture.digest, np.uint64),
         )
-        return Batch(index, {PIXELS: np.stack(pixels), MASKS: pack_masks(np.stack(masks))})
+        return Batch(index, {PIXELS: np.stack(pixels), MASKS: np.stack(masks)})
 
-    return ahead(batch, range(len(images)), CORES, depth=2 * CORES)
+    return prefetch(batch, range(len(images)), CORES, depth=2 * CORES)

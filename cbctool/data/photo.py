@@ -4,7 +4,7 @@ import hashlib
 import io
 import math
 import os
-import warnings
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,14 +15,11 @@ from PIL import Image, ImageOps
 
 from cbctool.errors import InputError, cause
 
-MOST_PIXELS = 250_000_000
+MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif"}  # HEIC cannot be read, but must not be passed over in silence
 Box = tuple[float, float, float, float]  # left, top, right, bottom
-
-Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2  # Pillow refuses twice this
-warnings.filterwarnings("ignore", module=r"PIL\..*")
 
 
 class BadPhoto(InputError):
@@ -67,12 +64,36 @@ def warp_mask(mask: Image.Image | None, size: int) -> np.ndarray:
     return np.asarray(mask.resize((size, size), Image.Resampling.BOX)) > 127
 
 
+class _PixelLimit:
+    """Pillow has one limit on pixels for the whole process. It is ours only while some thread decodes a photo."""
+
+    def __init__(self) -> None:
+        self.lock, self.decoders = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.decoders == 0:
+                self.before = Image.MAX_IMAGE_PIXELS
+                Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses twice this
+            self.decoders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.decoders -= 1
+            if self.decoders == 0:
+                Image.MAX_IMAGE_PIXELS = self.before
+
+
+_pixel_limit = _PixelLimit()
+
+
 @contextmanager
 def _decoding(path: str) -> Iterator[None]:
     try:
-        yield
+        with _pixel_limit:
+            yield
     except Image.DecompressionBombError as error:
-        raise BadPhoto(f"{path} has more than the limit of {MOST_PIXELS:,} pixels; scale it down") from error
+        raise BadPhoto(f"{path} has more than the limit of {MAX_PIXELS:,} pixels; scale it down") from error
     except Image.UnidentifiedImageError as error:
         raise BadPhoto(f"cannot read {path}: it is not an image in a known format; convert it to JPEG") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -124,21 +145,25 @@ def _clip(photo: Photo, width: int, height: int) -> tuple[int, int, int, int]:
     return box
 
 
+def flattened(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+    """An image as 8-bit RGB over white, and the silhouette that its transparency gives, if any."""
+    image, outline = _eight_bit(image), None
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+        outline = image.getchannel("A") if np.asarray(image)[..., 3].min() < 128 else None
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return image if image.mode == "RGB" else image.convert("RGB"), outline
+
+
 def load(photo: Photo, silhouette: bool = False) -> Picture:
-    """Decode a photo. Transparency is shown over white, and is the object's silhouette if it has no other."""
+    """Decode a photo. Transparency is the object's silhouette if it has no other."""
     with _decoding(photo.path):
         content = Path(photo.path).read_bytes()
         image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
         ImageOps.exif_transpose(image, in_place=True)
         whole, box = image.size, _clip(photo, *image.size)
         image = _eight_bit(image)
-        image = image.crop(box) if photo.box else image
-        outline = None
-        if image.has_transparency_data:
-            image = image.convert("RGBA")
-            outline = image.getchannel("A") if np.asarray(image)[..., 3].min() < 128 else None
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-        rgb = image if image.mode == "RGB" else image.convert("RGB")
+        rgb, outline = flattened(image.crop(box) if photo.box else image)
 
     def cropped(mask: np.ndarray) -> Image.Image:
         return Image.fromarray(mask.astype(np.uint8) * 255).resize(whole, Image.Resampling.NEAREST).crop(box)

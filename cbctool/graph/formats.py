@@ -14,7 +14,7 @@ from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
 from cbctool.text import read_text
 
-MOST_GRAPH_BYTES = 128 << 20
+MAX_GRAPH_BYTES = 128 << 20
 
 
 def _number(value: float) -> str:
@@ -92,7 +92,7 @@ def read_graph(path: StrPath) -> nx.Graph:
     """A simple undirected graph from GML, GraphML or JSON. Every node has a `label`, which need not be unique."""
     if not os.path.isfile(path):
         raise InputError(f"{path} is not a file; name a graph from scg, or a model")
-    if not (text := read_text(path, MOST_GRAPH_BYTES).strip()):
+    if not (text := read_text(path, MAX_GRAPH_BYTES).strip()):
         raise InputError(f"{path} is empty: the command that wrote it failed; run that again")
     try:
         graph = nx.Graph(_parse(text))

@@ -11,12 +11,13 @@ import numpy as np
 
 from cbctool.errors import InputError, UsageError, suggestion
 from cbctool.graph.names import class_wnids, readable
-from cbctool.graph.sharing import softmax_reliance, strengths, strongest
-from cbctool.options import DEFAULT_THRESHOLD, GraphOptions
+from cbctool.heads.reliance import softmax_reliance
+from cbctool.option_groups.common import DEFAULT_THRESHOLD, GraphOptions
+from cbctool.pairs import strengths, strongest
 from cbctool.store.index import find_classes, same_classes
-from cbctool.store.model import Model
+from cbctool.store.model import ModelRecord
 
-MOST_EDGES = 1_000_000
+MAX_EDGES = 1_000_000
 WEAKER_EDGES = 1  # a class
 WEAKEST = 0.05
 
@@ -26,7 +27,7 @@ def decimal(value: float) -> float:
     return float(str(np.float32(value)))
 
 
-def reliances(models: Sequence[Model], options: GraphOptions) -> list[np.ndarray]:
+def reliances(models: Sequence[ModelRecord], options: GraphOptions) -> list[np.ndarray]:
     """Each model's (classes, parts) array, in the first one's order of classes."""
     arrays, classes = [], models[0].classes
     for model in models:
@@ -57,11 +58,13 @@ def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) 
     return decimal(last), decimal(ranked[ranked < last].max(initial=0))
 
 
-def build(models: Sequence[Model], options: GraphOptions) -> nx.Graph:
+def build(models: Sequence[ModelRecord], options: GraphOptions) -> nx.Graph:
     """An edge joins two classes that both rely on some part more than the threshold.
 
     With several models, an edge's components are those of the model in which it is strongest.
     """
+    if len(models) == 1:
+        options.refuse("min_support", needs="with several models")
     arrays = reliances(models, options)
     threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
     if options.top:
@@ -70,8 +73,8 @@ def build(models: Sequence[Model], options: GraphOptions) -> nx.Graph:
     strength = _agreed(each, options)
     pairs = np.argwhere(strength > 0)
     pairs = pairs[np.argsort(-strength[strength > 0], kind="stable")][: options.top]
-    if len(pairs) > MOST_EDGES:
-        raise InputError(f"that gives more than the limit of {MOST_EDGES:,} edges; raise --threshold or use --top")
+    if len(pairs) > MAX_EDGES:
+        raise InputError(f"that gives more than the limit of {MAX_EDGES:,} edges; raise --threshold or use --top")
 
     labels, wnids = readable(models[0].classes), class_wnids(models[0].classes)
     graph = nx.Graph(threshold=float(threshold), classes=json.dumps(list(zip(labels, wnids))))
@@ -94,7 +97,7 @@ def with_clusters(graph: nx.Graph) -> nx.Graph:
     return graph
 
 
-def advice(models: Sequence[Model], options: GraphOptions) -> str:
+def advice(models: Sequence[ModelRecord], options: GraphOptions) -> str:
     """For an empty graph: a threshold that would give edges."""
     best, _ = _threshold_for(reliances(models, options), options, 1)
     if best == 0:
@@ -120,9 +123,9 @@ def restrict(graph: nx.Graph, around: str | None, radius: int, drop_isolated: bo
     return smaller
 
 
-def weaker(models: Sequence[Model], options: GraphOptions, graph: nx.Graph) -> nx.Graph:
+def weaker(models: Sequence[ModelRecord], options: GraphOptions, graph: nx.Graph) -> nx.Graph:
     """`graph` with the next weaker edges among its classes too, for a slider to go below the threshold."""
-    most = min(graph.number_of_edges() + WEAKER_EDGES * len(models[0].classes), MOST_EDGES)
+    most = min(graph.number_of_edges() + WEAKER_EDGES * len(models[0].classes), MAX_EDGES)
     wider = build(models, replace(options, threshold=min(graph.graph["threshold"], WEAKEST), top=most))
     wider.remove_nodes_from([node for node in list(wider) if node not in graph])
     wider.remove_edges_from([(u, v) for u, v, s in wider.edges(data="strength") if s > graph.graph["threshold"]])

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbctool.errors import InputError
 from cbctool.graph.taxonomy import place
-from cbctool.options import Naming
+from cbctool.option_groups.common import Naming
 
 PERMUTATIONS = 9999
 PERMUTED_EDGES = 100_000_000  # bounds the time on huge graphs, which need few permutations

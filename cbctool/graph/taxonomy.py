@@ -7,14 +7,14 @@ import numpy as np
 
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.graph.names import read_synsets, resolve
-from cbctool.graph.sharing import MOST_CLASSES
 from cbctool.graph.wordnet import wordnet
-from cbctool.options import Naming
+from cbctool.option_groups.common import Naming
+from cbctool.pairs import MAX_CLASSES
 from cbctool.store.index import class_key
 from cbctool.text import read_pairs
 
 ROOT = "(root)"
-MOST_DEPTH = 1000
+MAX_DEPTH = 1000
 
 
 class Taxonomy:
@@ -47,8 +47,8 @@ class Taxonomy:
 def _steps_up(node: str, parents: Callable[[str], list[str]]) -> dict[str, int]:
     steps, queue = {node: 0}, [node]
     for child in queue:
-        if steps[child] > MOST_DEPTH:
-            raise InputError(f"the hierarchy is deeper than the limit of {MOST_DEPTH} levels")
+        if steps[child] > MAX_DEPTH:
+            raise InputError(f"the hierarchy is deeper than the limit of {MAX_DEPTH} levels")
         for parent in parents(child):
             if parent not in steps:
                 steps[parent] = steps[child] + 1
@@ -58,8 +58,8 @@ def _steps_up(node: str, parents: Callable[[str], list[str]]) -> dict[str, int]:
 
 def place(classes: Sequence[tuple[str, str | None]], naming: Naming) -> Taxonomy:
     """Find each (name, wnid or None) in the hierarchy if one is named, else in WordNet."""
-    if len(classes) > MOST_CLASSES:
-        raise InputError(f"a graph can have at most {MOST_CLASSES:,} classes; score a part of it")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"a graph can have at most {MAX_CLASSES:,} classes; score a part of it")
     if naming.hierarchy is None:
         return Taxonomy(resolve(classes, read_synsets(naming.synsets)), wordnet().parents, wordnet().synset)
     if naming.synsets:

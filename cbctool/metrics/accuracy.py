@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-
-Z95 = 1.959964
+from scipy.stats import binomtest
 
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:
     """Wilson's 95 % interval for a share, which stays sound at 0 and 1."""
-    centre = (right + Z95**2 / 2) / (total + Z95**2)
-    half = Z95 * (right * (total - right) / total + Z95**2 / 4) ** 0.5 / (total + Z95**2)
-    return 0.0 if right == 0 else centre - half, 1.0 if right == total else centre + half
+    low, high = binomtest(right, total).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def worst_pairs(confusion: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ CURVE_POINTS = 200
 
 
 def occluded_cells(masks: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The cells of a lattice that are more than half hidden. (B, S, S) bool -> (B, H, W) bool."""
+    """The cells of a lattice that are more than half hidden. (B, rows, columns) bool -> (B, H, W) bool."""
 
     def overlap(cells: int, pixels: int) -> np.ndarray:
         """(cells, pixels), in whole units of 1 / cells of a pixel, so that exactly half stays exactly half."""

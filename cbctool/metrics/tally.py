@@ -11,7 +11,7 @@ from cbctool.data.conditions import is_condition, table_order
 from cbctool.metrics.accuracy import wilson_interval, worst_pairs
 from cbctool.metrics.localisation import Roc, occluded_cells
 
-MOST_MISTAKES = 8
+MAX_MISTAKES = 8
 
 
 class Tally:
@@ -41,10 +41,10 @@ class Tally:
         wrong = [
             (float(probabilities[i, labels[i]]), int(where[i, 0]), int(where[i, 1])) for i in np.flatnonzero(~right)
         ]
-        self.mistakes = heapq.nsmallest(MOST_MISTAKES, self.mistakes + wrong)
+        self.mistakes = heapq.nsmallest(MAX_MISTAKES, self.mistakes + wrong)
 
     def add_maps(self, conditions: np.ndarray, occlusion: np.ndarray, masks: np.ndarray) -> None:
-        """Count the cells of occlusion maps (B, H, W) against pixel masks (B, S, S)."""
+        """Count the cells of occlusion maps (B, H, W) against pixel masks (B, rows, columns)."""
         truth = occluded_cells(masks, *occlusion.shape[1:])
         for condition in dict.fromkeys(conditions):
             self.rocs[condition].add(occlusion[conditions == condition], truth[conditions == condition])

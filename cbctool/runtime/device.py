@@ -47,7 +47,15 @@ def block_elements(device: torch.device) -> int:
     return 1 << 21 if device.type == "cpu" else 1 << 27
 
 
-def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
+def blocks(items: int, numbers_each: int, device: torch.device) -> list[slice]:
+    """Slices of `items` whose temporaries stay within that bound. An exported graph, for any batch size, has one."""
+    if torch.compiler.is_exporting():
+        return [slice(None)]
+    size = max(1, block_elements(device) // numbers_each)
+    return [slice(start, start + size) for start in range(0, items, size)]
+
+
+def to_device(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Copy to the device; to a GPU through pinned memory, so that the host does not wait."""
     tensor = torch.as_tensor(array)
     if device.type == "cuda" and tensor.device.type == "cpu":
@@ -61,7 +69,7 @@ def project(vectors: Tensor, directions: Tensor) -> Tensor:
     On a CPU this is a 1 x 1 convolution, because oneDNN uses AVX-512 on processors where MKL's matrix product
     does not. On a GPU a convolution would round to TF32, so it is the plain product.
     """
-    if vectors.device.type != "cpu" or vectors.numel() == 0:
+    if vectors.device.type != "cpu" or torch.compiler.is_exporting() or vectors.numel() == 0:
         return vectors @ directions.T
     column = vectors.reshape(1, -1, 1, vectors.shape[-1]).permute(0, 3, 1, 2)  # (1, D, N, 1), channels last
     return F.conv2d(column, directions[:, :, None, None]).permute(0, 2, 3, 1).reshape(*vectors.shape[:-1], -1)

@@ -8,8 +8,10 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import get_args
 
-from cbctool.errors import InputError
+from cbctool.errors import InputError, UsageError
+from cbctool.option_groups.common import PlotFormat
 
 StrPath = str | os.PathLike[str]
 
@@ -107,3 +109,11 @@ def resume_folder(target: StrPath | None, key: str) -> Iterator[Path | None]:
         with suppress(OSError):  # only if nothing was saved
             folder.rmdir()
             root.rmdir()
+
+
+def check_plot(plot: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before any work, a plot that cannot be written."""
+    if plot is not None:
+        if format_of(plot) not in get_args(PlotFormat):
+            raise UsageError(f"--plot {plot} must end in .png, .svg or .pdf")
+        check_output(plot, inputs)

@@ -12,7 +12,7 @@ U = TypeVar("U")
 CORES = min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 
 
-def ahead(function: Callable[[T], U], items: Iterable[T], workers: int = 1, depth: int = 2) -> Iterator[U]:
+def prefetch(function: Callable[[T], U], items: Iterable[T], workers: int = 1, depth: int = 2) -> Iterator[U]:
     """`map(function, items)` in order, worked out on threads at most `depth` items ahead of the consumer."""
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[U]] = deque()

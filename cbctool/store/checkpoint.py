@@ -1,9 +1,11 @@
 """The state of an unfinished training run."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from cbctool.errors import InputError
 from cbctool.runtime.files import replacing
@@ -12,25 +14,27 @@ from cbctool.store.container import Artifact, create
 
 
 class Checkpoint:
-    """One file in a resume folder. Without a folder, nothing is saved."""
+    """One file in a resume folder: torch's own serialisation of state dicts, under the container's checksums."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self.path = folder / "checkpoint.h5" if folder else None
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "checkpoint.h5"
 
-    def save(self, arrays: dict[str, np.ndarray], state: dict[str, Any]) -> None:
+    def save(self, state: dict[str, Any]) -> None:
         """Replace the saved state."""
-        if self.path:
-            with replacing(self.path) as path, create(path, "checkpoint") as writer:
-                writer.arrays(arrays, "arrays/")
-                writer.document("meta", {"kind": "checkpoint", "state": state})
+        serialised = io.BytesIO()
+        torch.save(state, serialised)
+        with replacing(self.path) as path, create(path, "checkpoint") as writer:
+            writer.arrays({"state": np.frombuffer(serialised.getbuffer(), np.uint8)})
+            writer.document("meta", {"kind": "checkpoint"})
 
-    def load(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+    def load(self) -> dict[str, Any] | None:
         """The saved state, if there is a sound one."""
-        if not self.path or not self.path.exists():
+        if not self.path.exists():
             return None
         try:
-            artifact = Artifact(self.path)
-            return artifact.arrays("arrays/"), artifact.meta["state"]
+            serialised = Artifact(self.path).array("state")
         except InputError:
             log.warning("the saved state of the interrupted run is damaged; starting again")
             return None
+        state: dict[str, Any] = torch.load(io.BytesIO(serialised.tobytes()), "cpu", weights_only=True)
+        return state

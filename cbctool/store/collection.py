@@ -11,10 +11,10 @@ from cbctool.errors import InputError
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, create
 from cbctool.store.index import UNLABELLED, Index
-from cbctool.store.space import Space
+from cbctool.store.spec import FeatureSpec
 
-PIXELS = "pixels"  # (N, S, S, 3) uint8
-MASKS = "masks"  # (N, S, ceil(S / 8)) uint8, a bit a pixel
+PIXELS = "pixels"  # (N, H, W, 3) uint8
+MASKS = "masks"  # (N, H, W) bool, stored as a bit a pixel
 FEATURES = "features/"  # + layer: (N, H, W, D) float16
 
 
@@ -34,30 +34,24 @@ class Batch:
         return len(self.index) + len(self.skipped)
 
 
-def pack_masks(masks: np.ndarray) -> np.ndarray:
-    """(..., S, S) bool -> bits."""
-    return np.packbits(masks, axis=-1)
-
-
-def unpack_masks(bits: np.ndarray) -> np.ndarray:
-    """Bits -> (..., S, S) bool."""
-    return np.unpackbits(bits, axis=-1, count=bits.shape[-2]).astype(bool)
-
-
 def write_collection(
-    path: StrPath, batches: Iterable[Batch], most: int, space: Space | None, meta: dict[str, Any]
+    path: StrPath, batches: Iterable[Batch], most: int, spec: FeatureSpec | None, meta: dict[str, Any]
 ) -> None:
     """Stream at most `most` images into a features artifact or, without a space, an images artifact."""
-    kind = "features" if space else "images"
+    kind = "features" if spec else "images"
     indexes, skipped, written = [], list(meta.get("skipped", [])), 0
     with create(path, kind) as writer:
         datasets = {}
         for batch in batches:
-            for name, array in sorted(batch.arrays.items()):
+            arrays = dict(batch.arrays)
+            if MASKS in arrays:
+                meta = meta | {"mask_width": arrays[MASKS].shape[-1]}
+                arrays[MASKS] = np.packbits(arrays[MASKS], axis=-1)
+            for name, array in sorted(arrays.items()):
                 if name not in datasets:
                     datasets[name] = writer.allocate(name, (most, *array.shape[1:]), array.dtype)
             for row, name in itertools.product(range(len(batch.index)), datasets):  # one layout, whatever the batches
-                datasets[name][written + row] = batch.arrays[name][row]
+                datasets[name][written + row] = arrays[name][row]
             written += len(batch.index)
             indexes.append(batch.index)
             while len(indexes) > 1 and len(indexes[-1]) >= len(indexes[-2]):  # tiny tables cost more than their rows
@@ -73,7 +67,7 @@ def write_collection(
             values, codes = np.unique(getattr(index, column), return_inverse=True)
             writer.arrays({column: codes.astype(np.int32)}, "index/")
             meta[column] = values.tolist()
-        writer.document("meta", meta | {"space": space.write(writer) if space else None})
+        writer.document("meta", meta | {"space": spec.write(writer) if spec else None})
 
 
 class Collection(Artifact):
@@ -91,10 +85,12 @@ class Collection(Artifact):
                 conditions=np.array(meta["conditions"], object)[self.array("index/conditions")],
                 digests=self.array("index/digests"),
             )
-            self.space = Space.read(self, meta["space"]) if meta["space"] else None
+            self.spec = FeatureSpec.read(self, meta["space"]) if meta["space"] else None
             self.made_by: list[dict[str, Any]] = meta.get("made_by", [])
             self.masked = MASKS in self.datasets
-            self.array_names = [FEATURES + layer for layer in self.space.layers] if self.space else [PIXELS]
+            if self.masked:  # those of version 1 are square
+                self.mask_width: int = self.datasets[MASKS].shape[1] if self.version == 1 else meta["mask_width"]
+            self.array_names = [FEATURES + layer for layer in self.spec.layers] if self.spec else [PIXELS]
             self.array_names += [MASKS] * self.masked
             self._check()
 
@@ -105,7 +101,7 @@ class Collection(Artifact):
             raise ValueError("its arrays differ in length")
         if ((index.labels < UNLABELLED) | (index.labels >= len(index.classes))).any():
             raise ValueError("a label is out of range")
-        for layer, shape in self.space.shapes.items() if self.space and len(index) else ():
+        for layer, shape in self.spec.shapes.items() if self.spec and len(index) else ():
             if list(self.datasets[FEATURES + layer].shape[1:]) != shape:
                 raise ValueError(f"layer {layer} has the wrong shape")
 
@@ -118,7 +114,7 @@ class Collection(Artifact):
                 array[i] = dataset[int(row)]
         if array.dtype == np.float16 and array.size and (array.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
             raise InputError(f"{self.label} holds features that are not finite; extract them again")
-        return array
+        return np.unpackbits(array, axis=-1, count=self.mask_width).astype(bool) if name == MASKS else array
 
     def batches(self, size: int = 16) -> Iterator[Batch]:
         """Everything, in order."""

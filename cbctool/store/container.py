@@ -17,10 +17,11 @@ import numpy as np
 
 from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
+from cbctool.store.migrations import migrated
 
 FORMAT = "cbctool"
-VERSION = 1
-MOST_OBJECTS = 20_000
+VERSION = 2
+MAX_OBJECTS = 20_000
 CHUNK_BYTES = 1 << 22
 MADE_BY = {
     "images": "images (from occlude)",
@@ -118,7 +119,7 @@ class Reader:
             for name in group:
                 if not isinstance(group.get(name, getlink=True), h5py.HardLink):
                     raise InputError(f"{self.label} links to data elsewhere ({name}); only whole files are read")
-                if len(groups) + len(self.datasets) > MOST_OBJECTS or prefix.count("/") > 16:
+                if len(groups) + len(self.datasets) > MAX_OBJECTS or prefix.count("/") > 16:
                     raise ValueError("too many or too deeply nested objects")
                 item = group[name]
                 if isinstance(item, h5py.Group):
@@ -147,7 +148,7 @@ class Artifact(Reader):
             for name, dataset in self.datasets.items():
                 if dataset.dtype.kind not in "biuf" or (dataset.size and not _is_whole(dataset)):
                     raise ValueError(f"{name} is not a whole, checksummed array")
-            self.meta: dict[str, Any] = self.document("meta")
+            self.meta: dict[str, Any] = migrated(self.document("meta"), self.version)
             self.kind: str = self.meta["kind"]
             if kinds and self.kind not in kinds:
                 needed = " or ".join(MADE_BY[kind] for kind in kinds)
@@ -156,7 +157,7 @@ class Artifact(Reader):
     def identify(self) -> None:
         attributes = self.file.attrs
         self.version = int(attributes.get("format-version", 0))
-        if self.version == VERSION and "meta" in self.file:
+        if 1 <= self.version <= VERSION and "meta" in self.file:
             return  # string attributes have no checksum, and HDF5 can loop on a damaged one; `meta` repeats them
         if attributes.get("format") != FORMAT:
             raise InputError(f"{self.label} is an HDF5 file, but not a cbctool artifact; for weights, see `import`")

@@ -48,8 +48,8 @@ def named_classes(wanted: Sequence[str], among: Sequence[str]) -> np.ndarray:
     whole = find_classes(wanted, among) >= 0
     names = [part.strip() for name, ok in zip(wanted, whole) for part in ([name] if ok else name.split(","))]
     positions = find_classes(names, among)
-    for name in np.array(names, object)[positions < 0]:
-        raise InputError(f"there is no class '{name}'; {suggestion(name, among)}")
+    if missing := [name for name, position in zip(names, positions) if position < 0]:
+        raise InputError(f"there is no class '{missing[0]}'; {suggestion(missing[0], among)}")
     return positions
 
 

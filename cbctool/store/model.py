@@ -1,4 +1,4 @@
-"""Model and concepts artifacts, as plain arrays. `cbctool.models` gives them behaviour."""
+"""Model and concepts artifacts, as plain arrays. `cbctool.model` gives them behaviour."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, Writer, create
-from cbctool.store.space import Space
+from cbctool.store.spec import FeatureSpec
 
 CONCEPTS = "concepts"
 GATE = "gate"
@@ -25,12 +25,12 @@ def _no_weights() -> np.ndarray:
 
 
 @dataclass
-class Model:
+class ModelRecord:
     """A classifier, or with the head `concepts` the visual concepts that one starts from."""
 
     head: str
     classes: list[str]
-    space: Space | None = None
+    spec: FeatureSpec | None = None
     """None for a gate, whose members have their own, and for imported weights."""
     images: int | None = None
     """How many images it was made from."""
@@ -48,44 +48,44 @@ class Model:
     """Of every photo that it was made from, sorted."""
     held_out: np.ndarray = field(default_factory=_no_digests)
     """Of those among them that were kept for validation."""
-    members: list["Model"] = field(default_factory=list)
+    members: list["ModelRecord"] = field(default_factory=list)
 
     def made_from(self, digests: np.ndarray) -> np.ndarray:
         """A mask of the photos that are among those it was made from."""
         return np.searchsorted(self.digests, digests, "right") > np.searchsorted(self.digests, digests)
 
-    def spaces(self) -> list[Space]:
+    def specs(self) -> list[FeatureSpec]:
         """The feature spaces that it needs."""
-        return [self.space] if self.space else [space for member in self.members for space in member.spaces()]
+        return [self.spec] if self.spec else [spec for member in self.members for spec in member.specs()]
 
 
-def write_model(path: StrPath, model: Model) -> None:
+def write_model(path: StrPath, model: ModelRecord) -> None:
     """Write a model or concepts artifact."""
     kind = CONCEPTS if model.head == CONCEPTS else "model"
     with create(path, kind) as writer:
         writer.document("meta", _write(writer, model, "") | {"kind": kind})
 
 
-def _write(writer: Writer, model: Model, prefix: str) -> dict[str, Any]:
+def _write(writer: Writer, model: ModelRecord, prefix: str) -> dict[str, Any]:
     writer.arrays({name: getattr(model, name) for name in ARRAYS}, prefix)
     writer.arrays(model.parameters, f"{prefix}parameters/")
     return {name: getattr(model, name) for name in DESCRIBED} | {
-        "space": model.space.write(writer, prefix) if model.space else None,
+        "space": model.spec.write(writer, prefix) if model.spec else None,
         "members": [_write(writer, member, f"{prefix}members/{i}/") for i, member in enumerate(model.members)],
     }
 
 
-def read_model(path: StrPath, *kinds: str, parameters: bool = True) -> Model:
+def read_model(path: StrPath, *kinds: str, parameters: bool = True) -> ModelRecord:
     """Read a model, or an artifact of one of `kinds`. Without `parameters`, only what a graph needs."""
     artifact = Artifact(path, *(kinds or ("model",)))
     with artifact.guard():
         return _read(artifact, artifact.meta, "", parameters)
 
 
-def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: bool) -> Model:
-    model = Model(
+def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: bool) -> ModelRecord:
+    model = ModelRecord(
         **{name: meta[name] for name in DESCRIBED},
-        space=Space.read(artifact, meta["space"], prefix, parameters) if meta["space"] else None,
+        spec=FeatureSpec.read(artifact, meta["space"], prefix, parameters) if meta["space"] else None,
         parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
         members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
     )

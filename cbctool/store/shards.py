@@ -13,7 +13,7 @@ from cbctool.errors import InputError, listing
 from cbctool.runtime.files import StrPath, replacing
 from cbctool.runtime.progress import log, track
 from cbctool.store.collection import Batch, Collection, write_collection
-from cbctool.store.space import Space
+from cbctool.store.spec import FeatureSpec
 
 SHORTEST_PART = 2.0  # seconds; later parts last a twentieth of the run so far, which keeps them few
 
@@ -31,7 +31,7 @@ def merge_shards(paths: Sequence[StrPath], output: StrPath) -> None:
         part = Collection(path, "features")
         if not (shard := part.meta.get("shard")):
             raise InputError(f"{path} is not a shard; make shards with `extract-features --shard I/N`")
-        if part.space != first.space or any(shard[key] != first.meta["shard"][key] for key in ("count", "source")):
+        if part.spec != first.spec or any(shard[key] != first.meta["shard"][key] for key in ("count", "source")):
             raise InputError(f"{path} is foreign: its images, options or number of shards differ from {paths[0]}'s")
         numbers.append(shard["number"])
         skipped += part.meta["skipped"]
@@ -44,12 +44,14 @@ def merge_shards(paths: Sequence[StrPath], output: StrPath) -> None:
         raise InputError(f"shard {listing(missing)} of {count} is missing; extract it and name it too")
     batches = (batch for i in np.argsort(numbers) for batch in Collection(paths[i]).batches())
     batches_shown = track(batches, "Merging", total + len(skipped), len)
-    write_collection(output, batches_shown, total, first.space, {"made_by": first.made_by, "name": first.meta["name"]})
+    write_collection(output, batches_shown, total, first.spec, {"made_by": first.made_by, "name": first.meta["name"]})
 
 
-def resumable(folder: Path, total: int, space: Space, extract: Callable[[int], Iterator[Batch]]) -> Iterator[Batch]:
+def resumable(
+    folder: Path, total: int, spec: FeatureSpec, extract: Callable[[int], Iterator[Batch]]
+) -> Iterator[Batch]:
     """The batches of `extract(0)`, kept in `folder` as they finish; `extract(start)` makes those not yet there."""
-    space = replace(space, weights={})
+    spec = replace(spec, weights={})
     done, parts = 0, []
     while (path := folder / f"{done}.h5").exists():
         try:
@@ -76,6 +78,6 @@ def resumable(folder: Path, total: int, space: Space, extract: Callable[[int], I
     for first in batches:
         parts.append(folder / f"{done}.h5")
         with replacing(parts[-1]) as partial:
-            write_collection(partial, for_a_while(first), total - done, space, {})
+            write_collection(partial, for_a_while(first), total - done, spec, {})
     for path in parts:
         yield from Collection(path).batches()

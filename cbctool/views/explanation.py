@@ -1,8 +1,7 @@
 """The picture of why models decided as they did: a column for each model and class."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,32 +10,16 @@ from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
-from cbctool.features.patches import Patch, crop
-from cbctool.models.explanation import Case
-from cbctool.models.head import Part
-from cbctool.models.lattice import Box
+from cbctool.explain.attributions import ClassExplanation
+from cbctool.explain.patches import crop
+from cbctool.heads.base import Part
+from cbctool.heads.lattice import Box
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
 WIDTH, GAP, MARGIN = 3.3, 0.3, 0.2
 PHOTO, ROW, THUMBNAIL = 2.4, 0.56, 0.5
 NEAREST_SHOWN = 2
 TAG = 0.17  # inches that a part's letter needs
-
-
-class Column(NamedTuple):
-    """One model's case for one class, with the training patches nearest to each part."""
-
-    model: str
-    case: Case
-    nearest: Mapping[int, Sequence[Patch]]
-
-    def describe(self) -> dict[str, Any]:
-        """The numbers in the column, as JSON."""
-        described: dict[str, Any] = {"head": self.model} | self.case.describe()
-        for part in described["parts"]:
-            patches = self.nearest.get(part["number"], [])
-            part["nearest"] = [{"image": p.image, "label": p.label, "match": p.match, "box": p.box} for p in patches]
-        return described
 
 
 def enlarged(cells: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -49,12 +32,12 @@ def occlusion_mask(occlusion: np.ndarray, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray((enlarged(occlusion, size) > 0).astype(np.uint8) * 255)
 
 
-def _letters(case: Case) -> list[tuple[str, Part, str]]:
+def _letters(case: ClassExplanation) -> list[tuple[str, Part, str]]:
     sides = [(part, BLUE) for part in case.favour] + [(part, VERMILION) for part in case.against]
     return [(chr(ord("A") + i), part, colour) for i, (part, colour) in enumerate(sides)]
 
 
-def _boxes(axes: Axes, case: Case, size: tuple[float, float]) -> None:
+def _boxes(axes: Axes, case: ClassExplanation, size: tuple[float, float]) -> None:
     """Boxes on a photo that is `size` inches, each with its letter at the nearest place that is still free."""
     taken = [np.reshape(part.box, (2, 2)).mean(0) for part in case.favour + case.against]
     step = TAG / np.array(size)
@@ -76,9 +59,9 @@ def _boxes(axes: Axes, case: Case, size: tuple[float, float]) -> None:
         axes.text(x, y, letter, color="white", size=7, weight="bold", ha="center", va="center", bbox=tag)
 
 
-def _map(page: Page, axes: Axes, photo: Image.Image, case: Case, left: float, top: float) -> None:
-    occlusion, extent = case.evidence.occlusion, (0, 1, 1, 0)
-    cells = case.evidence.cells if occlusion is None else occlusion
+def _map(page: Page, axes: Axes, photo: Image.Image, case: ClassExplanation, left: float, top: float) -> None:
+    occlusion, extent = case.attribution.occlusion, (0, 1, 1, 0)
+    cells = case.attribution.cells if occlusion is None else occlusion
     assert cells is not None
     limit, values = float(abs(cells).max()) or 1.0, enlarged(cells, photo.size)
     axes.imshow(photo.convert("L"), cmap="gray", vmin=0, vmax=255, extent=extent, aspect="auto")
@@ -99,11 +82,11 @@ def _finding(part: Part, against: bool) -> str:
     return f"{'unexpected,' if part.negative else 'match only'} {part.match:.2f}\ncosts {part.against:.3f}"
 
 
-def _terms(page: Page, photo: Image.Image, column: Column, left: float, top: float, rows: int) -> None:
+def _terms(page: Page, photo: Image.Image, case: ClassExplanation, left: float, top: float, rows: int) -> None:
     """The parts shown, then what else the score holds, then their sum."""
-    case, right = column.case, left + WIDTH
-    page.text(right, top, "term" if case.evidence.parts else "", ha="right", size=7, color=GREY)
-    if any(column.nearest.values()):
+    right = left + WIDTH
+    page.text(right, top, "term" if case.attribution.parts else "", ha="right", size=7, color=GREY)
+    if any(case.nearest.values()):
         page.text(right - 0.55, top, "in training", ha="right", size=7, color=GREY)
     for i, (letter, part, colour) in enumerate(_letters(case)):
         y = top + 0.16 + i * ROW
@@ -111,42 +94,42 @@ def _terms(page: Page, photo: Image.Image, column: Column, left: float, top: flo
         page.thumbnail(left + 0.16, y, THUMBNAIL, crop(photo, part.box))
         text = f"part {part.number}\n{_finding(part, colour != BLUE)}"
         page.text(left + 0.21 + THUMBNAIL, y + THUMBNAIL / 2, text, size=7, va="center")
-        for j, patch in enumerate(column.nearest.get(part.number, [])[:NEAREST_SHOWN]):
+        for j, patch in enumerate(case.nearest.get(part.number, [])[:NEAREST_SHOWN]):
             page.thumbnail(right - 0.53 - (NEAREST_SHOWN - j) * (THUMBNAIL + 0.02), y, THUMBNAIL, patch.pixels)
         page.text(right, y + THUMBNAIL / 2, f"{part.contribution:+.3f}", ha="right", va="center", size=8)
-    others = len(case.evidence.parts) - len(case.favour) - len(case.against)
-    lines = [(f"other parts ({others})" if case.evidence.parts else "all cells", case.rest)]
-    lines += [("bias", case.evidence.baseline)] if case.evidence.baseline else []
-    for i, (name, value) in enumerate([*lines, ("score", case.evidence.score)]):
+    others = len(case.attribution.parts) - len(case.favour) - len(case.against)
+    lines = [(f"other parts ({others})" if case.attribution.parts else "all cells", case.rest)]
+    lines += [("bias", case.attribution.baseline)] if case.attribution.baseline else []
+    for i, (name, value) in enumerate([*lines, ("score", case.attribution.score)]):
         y, weight = top + 0.2 + rows * ROW + 0.17 * i, "bold" if name == "score" else "normal"
         page.text(left + 0.16, y, name, size=8, weight=weight)
         page.text(right, y, f"{value:+.3f}", ha="right", size=8, weight=weight)
 
 
 @styled
-def draw(title: str, photo: Image.Image, columns: Sequence[Column]) -> Figure:
+def draw(title: str, photo: Image.Image, columns: Sequence[ClassExplanation]) -> Figure:
     """In each column: the photo with the parts boxed, the map if the head has one, and the terms of the score."""
     small = photo.copy()
     small.thumbnail((640, 640))
     scale = min(WIDTH / small.width, PHOTO / small.height)
     size = max(0.5, small.width * scale), max(0.5, small.height * scale)
-    rows = max(len(_letters(column.case)) for column in columns)
-    maps = any(column.case.evidence.cells is not None for column in columns)
+    rows = max(len(_letters(case)) for case in columns)
+    maps = any(case.attribution.cells is not None for case in columns)
     below = 1.0 + size[1] + 0.1 + maps * (size[1] + 0.5)
     page = Page(2 * MARGIN + len(columns) * (WIDTH + GAP) - GAP, below + rows * ROW + 0.8)
     page.text(MARGIN, 0.1, short(title, 40 * len(columns)), size=8, color=GREY)
-    for i, column in enumerate(columns):
-        case, left = column.case, MARGIN + i * (WIDTH + GAP)
+    for i, case in enumerate(columns):
+        left = MARGIN + i * (WIDTH + GAP)
         middle, inset = left + WIDTH / 2, left + (WIDTH - size[0]) / 2
-        view = "" if case.evidence.viewpoint is None else f", viewpoint {case.evidence.viewpoint}"
-        page.text(middle, 0.35, f"{short(column.model)}: {case.role}", ha="center", size=8, color=GREY)
+        view = "" if case.attribution.viewpoint is None else f", viewpoint {case.attribution.viewpoint}"
+        page.text(middle, 0.35, f"{short(case.head)}: {case.role}", ha="center", size=8, color=GREY)
         page.text(middle, 0.53, short(case.name, 32), ha="center", size=10, weight="bold")
         page.text(middle, 0.76, f"probability {100 * case.probability:.1f} %{view}", ha="center", size=8)
         axes = page.axes(inset, 1.0, *size)
         axes.imshow(small, extent=(0, 1, 1, 0), aspect="auto")
         axes.set_autoscale_on(False)
         _boxes(axes, case, size)
-        if case.evidence.cells is not None:
+        if case.attribution.cells is not None:
             _map(page, page.axes(inset, 1.08 + size[1], *size), small, case, left, 1.08 + 2 * size[1])
-        _terms(page, photo, column, left, below, rows)
+        _terms(page, photo, case, left, below, rows)
     return page.figure

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from cbctool.graph.edges import EdgeDistance, EdgeDistances, Pair, Patches
 from cbctool.graph.scg import strongest_first
-from cbctool.views.edges import Kinship, Kinships, Pair, Patches
 from cbctool.views.layout import LINE, label_width, positions
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
@@ -43,12 +43,12 @@ def _network(axes: Axes, places: dict[str, np.ndarray], edges: list[Edge], colou
         axes.text(place[0], place[1], letter, ha="center", va="center", size=7, weight="bold", color="white", bbox=disc)
 
 
-def _entry(page: Page, left: float, top: float, edge: Edge, kinship: Kinship | None, patches: Patches) -> None:
+def _entry(page: Page, left: float, top: float, edge: Edge, distance: EdgeDistance | None, patches: Patches) -> None:
     u, v, data = edge
     shared = patches.get(Pair((u, v)))
     facts = [f"strength {data['strength']:.2f}", f"part {shared[0].part}" if shared else f"weight {data['weight']}"]
     facts += [f"support {data['support']:.2f}"] if "support" in data else []
-    facts += [f"distance {kinship.distance}"] if kinship else []
+    facts += [f"distance {distance.distance}"] if distance else []
     page.text(left, top + 0.15, ", ".join(facts), size=7, color=GREY)
     for side, name in enumerate((u, v)):
         x = left + side * (SHOWN * (THUMBNAIL + 0.01) + 0.1)
@@ -58,7 +58,7 @@ def _entry(page: Page, left: float, top: float, edge: Edge, kinship: Kinship | N
 
 
 @styled
-def draw(graph: nx.Graph, known: Kinships, patches: Patches) -> Figure:
+def draw(graph: nx.Graph, known: EdgeDistances, patches: Patches) -> Figure:
     """The connected classes, sized so that their labels stay readable."""
     edges = strongest_first(graph)
     connected = graph.edge_subgraph(graph.edges) if edges else graph
@@ -76,11 +76,11 @@ def draw(graph: nx.Graph, known: Kinships, patches: Patches) -> Figure:
     page.text(MARGIN, 0.34, " ".join(notes), size=7.5, color=GREY)
     axes = page.axes((width - across / 72) / 2, 0.55, across / 72, down / 72)
     related = [known.get(Pair(edge[:2])) for edge in edges]
-    colours = [VERMILION if kinship and kinship.surprising else BLUE for kinship in related]
+    colours = [VERMILION if distance and distance.surprising else BLUE for distance in related]
     _network(axes, places, edges, colours)
     axes.set(xlim=(0, across), ylim=(down, 0))
-    for i, (letter, edge, kinship, colour) in enumerate(zip(LETTERS, edges, related, colours)):
+    for i, (letter, edge, distance, colour) in enumerate(zip(LETTERS, edges, related, colours)):
         left, top = MARGIN + i % columns * CELL, sheet + i // columns * row
         page.text(left, top, letter, weight="bold", color=colour)
-        _entry(page, left + 0.2, top, edge, kinship, patches)
+        _entry(page, left + 0.2, top, edge, distance, patches)
     return page.figure

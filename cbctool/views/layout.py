@@ -10,7 +10,7 @@ LINE = 17.0
 LETTER = 5.2
 EDGE = 72.0
 MARGIN = 12.0
-MOST_FOR_STRESS = 200
+MAX_FOR_STRESS = 200
 ROUNDS = 150
 
 
@@ -44,7 +44,7 @@ def _cluster(graph: nx.Graph, nodes: list[str], widths: np.ndarray) -> np.ndarra
     part = nx.empty_graph(len(nodes))
     part.add_edges_from((at[u], at[v]) for u, v in graph.edges(nodes))
     found = nx.spring_layout(part, seed=0)
-    if len(nodes) <= MOST_FOR_STRESS:
+    if len(nodes) <= MAX_FOR_STRESS:
         found = nx.kamada_kawai_layout(part, pos=found)
     points, ends = np.array([found[i] for i in range(len(nodes))], float), np.array(part.edges)
     points = points @ np.linalg.eigh(np.cov(points.T))[1][:, ::-1]  # the long way across

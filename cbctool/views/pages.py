@@ -11,14 +11,14 @@ import networkx as nx
 from markupsafe import Markup
 from PIL import Image
 
+from cbctool.graph.edges import EdgeDistances, Pair, Patches
 from cbctool.graph.scg import strongest_first
 from cbctool.text import printable
-from cbctool.views.edges import Kinships, Pair, Patches
 from cbctool.views.layout import positions
 from cbctool.views.style import short
 from cbctool.views.tables import shown
 
-MOST_ILLUSTRATED_EDGES = 600
+MAX_ILLUSTRATED_EDGES = 600
 
 
 def data_uri(content: bytes, media: str) -> str:
@@ -48,14 +48,14 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def graph_data(graph: nx.Graph, wider: nx.Graph, known: Kinships, patches: Patches) -> dict[str, Any]:
+def graph_data(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches) -> dict[str, Any]:
     """What the graph's script shows. `wider` adds weaker edges, and has its own layout for when they are on."""
     layouts = [positions(one, short) for one in (graph, wider)]
     number = {node: i for i, node in enumerate(graph)}
     pictures: dict[str, int] = {}  # many edges show the same patch
     edges = []
     for u, v, data in strongest_first(wider):
-        kinship = known.get(Pair((u, v)))
+        distance = known.get(Pair((u, v)))
         shared = [
             {
                 "part": one.part,
@@ -64,7 +64,7 @@ def graph_data(graph: nx.Graph, wider: nx.Graph, known: Kinships, patches: Patch
             for one in patches.get(Pair((u, v)), ())
         ]
         edges.append(
-            data | {"ends": [number[u], number[v]], "kinship": kinship and kinship._asdict(), "shared": shared}
+            data | {"ends": [number[u], number[v]], "kinship": distance and distance._asdict(), "shared": shared}
         )
     return {
         "threshold": graph.graph["threshold"],
@@ -75,6 +75,6 @@ def graph_data(graph: nx.Graph, wider: nx.Graph, known: Kinships, patches: Patch
     }
 
 
-def graph_page(graph: nx.Graph, wider: nx.Graph, known: Kinships, patches: Patches) -> str:
+def graph_page(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches) -> str:
     """The graph alone."""
     return render("graph.html", graph=graph_data(graph, wider, known, patches))

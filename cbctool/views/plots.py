@@ -15,7 +15,7 @@ from cbctool.views.tables import readable_classes
 
 Results = Sequence[dict[str, Any]]
 WIDTH = 10.0
-MOST_CONFUSED = 25
+MAX_CONFUSED = 25
 
 
 def _look(i: int) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _roc(figure: FigureBase, results: Results) -> None:
 
 def _confused_classes(result: dict[str, Any]) -> list[str]:
     ranked = [pair[side] for pair in result["confusion"] for side in ("true", "predicted")]
-    return sorted(list(dict.fromkeys([*ranked, *result["per_class"]]))[:MOST_CONFUSED])
+    return sorted(list(dict.fromkeys([*ranked, *result["per_class"]]))[:MAX_CONFUSED])
 
 
 def _confusion(figure: FigureBase, results: Results) -> None:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from cbctool.data.conditions import table_order
 from cbctool.data.images import Images
-from cbctool.data.inputs import spread
+from cbctool.data.inputs import evenly_spaced
 from cbctool.graph.names import readable
 from cbctool.views.style import Page, short, styled
 
@@ -23,7 +23,7 @@ def contact_sheet(images: Images) -> Figure:
     for column, condition in enumerate(conditions):
         left, rows = MARGIN + column * (SIDE + 0.05), np.flatnonzero(index.conditions == condition)
         page.text(left + SIDE / 2, 0.1, short(condition, 12), ha="center", size=8)
-        for line, row in enumerate(rows[spread(len(rows), ROWS)]):
+        for line, row in enumerate(rows[evenly_spaced(len(rows), ROWS)]):
             top, picture = 0.3 + line * (SIDE + GAP), images.picture(row)
             axes = page.axes(left, top, SIDE, SIDE)
             axes.imshow(picture.rgb)

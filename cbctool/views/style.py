@@ -1,7 +1,6 @@
 """What all figures share: fonts, colours that colour-blind readers can tell apart, and how they are saved."""
 
 import functools
-import logging
 import warnings
 from collections.abc import Callable
 from io import BytesIO
@@ -26,10 +25,7 @@ MARKERS = "osD^vPX"
 DASHES = ("-", "--", ":", "-.")
 WIDE_FONTS = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode")
 DPI = 160
-MOST_PIXELS_A_SIDE = 12_000
-
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
-logging.getLogger("fontTools").setLevel(logging.ERROR)
+MAX_PIXELS_A_SIDE = 12_000
 
 
 @functools.cache
@@ -96,7 +92,7 @@ def rendered(figure: Figure, format: str, dpi: float = DPI) -> bytes:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         figure.savefig(
-            out, format=format, dpi=min(dpi, MOST_PIXELS_A_SIDE / max(figure.get_size_inches())), metadata=undated
+            out, format=format, dpi=min(dpi, MAX_PIXELS_A_SIDE / max(figure.get_size_inches())), metadata=undated
         )
     if format != "svg" and any("missing from font" in str(warning.message) for warning in caught):
         log.warning("no font that matplotlib knows has every character of the names; SVG keeps them as text")

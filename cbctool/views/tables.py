@@ -143,10 +143,10 @@ def _facts(described: dict[str, Any]) -> list[list[str]]:
         {k: v for k, v in layer.items() if k not in ("mixtures", "height")} for layer in settings.pop("layers", [])
     ]
     facts["settings"] = [settings, *layers] if settings else None
-    if space := described["space"]:
-        facts["backbone"] = f"{space['backbone']} at {space['size']} px"
-        for layer, shape in space["shapes"].items():
-            facts[f"layer {layer}"] = f"{' x '.join(map(str, shape))}, fingerprint {space['fingerprints'][layer]}"
+    if spec := described["space"]:
+        facts["backbone"] = f"{spec['backbone']} at {spec['size']} px"
+        for layer, shape in spec["shapes"].items():
+            facts[f"layer {layer}"] = f"{' x '.join(map(str, shape))}, fingerprint {spec['fingerprints'][layer]}"
     rows = [[key, _text(value)] for key, value in facts.items() if value not in (None, [], {})]
     for entry in described["made_by"]:
         details = entry["options"] | {key: entry.get(key) for key in ("best_epoch", "skipped")}

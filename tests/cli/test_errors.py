@@ -104,7 +104,7 @@ def test_config_gives_defaults_that_the_command_line_beats(project):
     project("train train --config c.yaml --epochs 1 -o m.h5")
     model = read_model("m.h5")
     options = {key: value for step in model.made_by for key, value in step["options"].items()}
-    assert (model.space.size, *map(options.get, ("concepts", "smoothing", "epochs", "weight_decay"))) == (
+    assert (model.spec.size, *map(options.get, ("concepts", "smoothing", "epochs", "weight_decay"))) == (
         32,
         7,
         False,

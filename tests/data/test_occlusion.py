@@ -7,7 +7,7 @@ from cbctool.data.conditions import BANDS, GRID
 from cbctool.data.occluders import texture_source
 from cbctool.data.occlusion import occlude_one
 from cbctool.data.photo import Picture
-from cbctool.store.collection import MASKS, PIXELS, Collection, unpack_masks
+from cbctool.store.collection import MASKS, PIXELS, Collection
 
 
 def disc(size, box):
@@ -32,7 +32,7 @@ def test_the_hidden_share_of_the_object_is_inside_its_band(seed, size, box):
 def test_the_default_is_the_whole_grid_and_masks_mark_what_changed(made):
     grid = Collection(made / "occluded.h5")
     assert grid.index.conditions.tolist() == GRID * 12
-    pixels, masks = grid.rows(PIXELS, range(13)), unpack_masks(grid.rows(MASKS, range(13)))
+    pixels, masks = grid.rows(PIXELS, range(13)), grid.rows(MASKS, range(13))
     assert not masks[0].any() and (pixels[1][masks[1]] == 255).all() and pixels[2][masks[2]].std() > 60
     assert not ((pixels != pixels[0]).any(-1) & ~masks).any()
 
@@ -43,6 +43,6 @@ def test_chosen_conditions_textures_and_seed(project):
     project(f"{line} -o o.h5")
     grid = Collection("o.h5")
     assert set(grid.index.conditions) == {"L1-texture", "L3-texture"}
-    assert (grid.rows(PIXELS, [0])[unpack_masks(grid.rows(MASKS, [0]))] == (1, 2, 3)).all()
+    assert (grid.rows(PIXELS, [0])[grid.rows(MASKS, [0])] == (1, 2, 3)).all()
     assert project(line).data == project(line).data != project(f"{line} --seed 1").data
     assert "--occluders" in project("occlude test --kind object", status=2).error

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
 
 from cbctool.data.conditions import GRID
@@ -10,11 +9,9 @@ from cbctool.metrics.accuracy import wilson_interval
 from cbctool.metrics.localisation import Roc, occluded_cells
 
 
-@pytest.mark.parametrize("right", [0, 7, 19, 20])
-def test_wilson_interval(right):
-    assert wilson_interval(right, 20) == pytest.approx(
-        tuple(binomtest(right, 20).proportion_ci(method="wilson")), abs=1e-6
-    )
+@pytest.mark.parametrize(("right", "interval"), [(0, (0, 0.16113)), (7, (0.18119, 0.56715)), (20, (0.83887, 1))])
+def test_wilson_interval(right, interval):
+    assert wilson_interval(right, 20) == pytest.approx(interval, abs=1e-5)
 
 
 @pytest.mark.parametrize("decimals", [0, 6])

@@ -13,9 +13,10 @@ from support import FIXTURES, arrays_of, assert_same_arrays
 from cbctool import api
 from cbctool.errors import InputError
 from cbctool.runtime.files import scratch
-from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, pack_masks, unpack_masks, write_collection
+from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, write_collection
 from cbctool.store.index import Index
-from cbctool.store.model import Model, read_model, write_model
+from cbctool.store.migrations import migrated
+from cbctool.store.model import ModelRecord, read_model, write_model
 
 names = st.lists(st.text(min_size=1), min_size=3, max_size=3, unique=True)
 
@@ -24,22 +25,23 @@ names = st.lists(st.text(min_size=1), min_size=3, max_size=3, unique=True)
 def test_a_model_survives_a_round_trip(classes, values, temperature):
     with scratch() as folder:
         write_model(
-            folder / "m", Model("cbc", classes, parameters={"a": values}, reliance=values, temperature=temperature)
+            folder / "m",
+            ModelRecord("cbc", classes, parameters={"a": values}, reliance=values, temperature=temperature),
         )
         model = read_model(folder / "m")
     assert (model.classes, model.temperature) == (classes, temperature)
     assert model.parameters["a"].tobytes() == model.reliance.tobytes() == values.tobytes()
 
 
-@given(names, arrays("uint8", (3, 5, 5, 3)), arrays(bool, (3, 5, 5)), arrays("uint64", 3))
+@given(names, arrays("uint8", (3, 5, 11, 3)), arrays(bool, (3, 5, 11)), arrays("uint64", 3))
 def test_images_survive_a_round_trip(texts, pixels, masks, digests):
     column = np.array(texts, object)
     index = Index(texts, column, np.array([2, -1, 0]), column[::-1], column, digests)
     with scratch() as folder:
-        write_collection(folder / "i", [Batch(index, {PIXELS: pixels, MASKS: pack_masks(masks)})], 9, None, {})
+        write_collection(folder / "i", [Batch(index, {PIXELS: pixels, MASKS: masks})], 9, None, {})
         (batch,) = Collection(folder / "i").batches()
     assert batch.index.digest() == index.digest()
-    assert np.array_equal(batch.arrays[PIXELS], pixels) and np.array_equal(unpack_masks(batch.arrays[MASKS]), masks)
+    assert np.array_equal(batch.arrays[PIXELS], pixels) and np.array_equal(batch.arrays[MASKS], masks)
 
 
 @pytest.mark.parametrize(
@@ -47,11 +49,11 @@ def test_images_survive_a_round_trip(texts, pixels, masks, digests):
 )
 def test_plain_h5py_reads_them_and_they_hold_no_paths(project, name, kind):
     with h5py.File(f"{name}.h5") as file:
-        assert dict(file.attrs) == {"format": "cbctool", "format-version": 1, "kind": kind}
+        assert dict(file.attrs) == {"format": "cbctool", "format-version": 2, "kind": kind}
     described = project(f"info {name}.h5 --json").json
     assert (described["kind"], described["format_version"], described["classes"]) == (
         kind,
-        1,
+        2,
         ["sandal", "sneaker", "trousers"],
     )
     assert described["n"] == (156 if kind == "images" else 60)
@@ -104,7 +106,7 @@ def unwritten(file):
 
 
 def newer(file):
-    file.attrs["format-version"] = 2
+    file.attrs["format-version"] = 3
 
 
 def foreign(file):
@@ -172,3 +174,20 @@ def test_version_1_files_open_and_give_the_same_results(cbctool):
     np.testing.assert_array_equal(
         read_model("m.h5").parameters["layers.0.mu"], arrays_of(old / "concepts.h5")["parameters/mu/last"]
     )
+
+
+def test_version_1_masks_keep_their_pixels():
+    path = FIXTURES / "format-1/images.h5"
+    bits = arrays_of(path)["masks"]
+    masks = Collection(path).rows(MASKS, range(len(bits)))
+    assert masks.any() and np.array_equal(masks, np.unpackbits(bits, axis=-1)[..., : bits.shape[1]])
+
+
+@pytest.mark.parametrize(
+    ("head", "layers"),
+    [("compnet", ["stem", "blocks.11", "blocks.8", "last"]), (None, ["stem", "blocks.8", "blocks.11", "last"])],
+)
+def test_version_1_layers_are_put_in_order_but_a_compnet_keeps_its_numbering(head, layers):
+    shapes = {"last": [4, 4, 8], "blocks.11": [4, 4, 8], "blocks.8": [4, 4, 8], "stem": [8, 8, 2]}
+    gate = migrated({"members": [{"head": head, "space": {"shapes": shapes}}]}, 1)
+    assert gate["members"][0]["space"]["layers"] == layers

@@ -3,21 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from cbctool import api
-from cbctool.cli.command import Output, argument, model_option, refuse_unused
+from cbctool.cli.command import Output, argument, model_option
 from cbctool.cli.streams import Streams, binary, something_piped
-from cbctool.options import (
-    CbcOptions,
-    Compute,
-    ConceptOptions,
-    EmOptions,
-    Extraction,
-    Reading,
-    TrainOptions,
-    Validation,
-)
+from cbctool.heads.registry import HEADS
+from cbctool.options import Compute, Extraction, Options, Reading, TrainOptions, Validation
 
 
 def run(
@@ -29,14 +19,11 @@ def run(
     output: Output = None,
     options: TrainOptions,
     validation: Validation,
-    cbc: CbcOptions,
-    concepts: ConceptOptions,
-    em: EmOptions,
     extraction: Extraction,
     reading: Reading,
     compute: Compute,
     streams: Streams,
-    invocation: typer.Context,
+    **head_options: Options,
 ) -> None:
     """Train a CBC, a CompNet or the linear baseline.
 
@@ -51,22 +38,16 @@ def run(
       cbctool train --head linear train.h5 -o linear.h5
     """
     target = binary(output)
-    if options.head != "cbc":
-        refuse_unused(invocation, CbcOptions, "--head cbc")
-    for group in () if options.fresh else (ConceptOptions, EmOptions):
-        refuse_unused(invocation, group, "--head compnet --fresh")
-    piped = options.head == "compnet" and not (model or options.fresh) and data and something_piped()
+    piped = HEADS[options.head].continues and not (model or options.fresh) and data and something_piped()
     start = streams.file("-", "the model (or pass --fresh)") if piped else model
     api.train(
         streams.needed(data, "the data"),
         target,
         model=start,
         options=options,
-        cbc=cbc,
-        concepts=concepts,
-        em=em,
         validation=validation,
         extraction=extraction,
         reading=reading,
         compute=compute,
+        **head_options,
     )

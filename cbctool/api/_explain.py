@@ -1,0 +1,120 @@
+"""explain."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+from PIL import Image
+
+from cbctool.data.images import Images, require_images
+from cbctool.data.inputs import FITTING, Paths, open_each, open_images
+from cbctool.errors import InputError, UsageError
+from cbctool.explain.attributions import ClassExplanation, Explanation, class_numbers, explain_image, named_members
+from cbctool.explain.patches import ANY_CLASS, find_top_patches
+from cbctool.model import Model, load_models
+from cbctool.option_groups.base import require_choice
+from cbctool.options import (
+    Compute,
+    Extraction,
+    PlotFormat,
+    Reading,
+)
+from cbctool.runtime.files import (
+    StrPath,
+    check_output,
+    replacing,
+)
+from cbctool.runtime.progress import track
+from cbctool.views import explanation, style
+
+
+def _safe(text: str) -> str:
+    return re.sub(r"\W+", "_", text).strip("_")[:40]
+
+
+def _stem(name: str, photo: Image.Image) -> str:
+    """A plain file name that two different images do not share."""
+    digest = hashlib.sha256(name.encode(errors="replace") + photo.tobytes()).hexdigest()[:8]
+    return f"{_safe(Path(name).stem) or 'image'}-{digest}"
+
+
+def _write_pictures(folder: Path, name: str, photo: Image.Image, explained: list[Explanation], format: str) -> str:
+    """Draw all models in one picture, whose path is returned, and write each one's occlusion mask."""
+    stem = _stem(name, photo)
+    picture = str(folder / f"{stem}.{format}")
+    style.save(explanation.draw(name, photo, [case for one in explained for case in one.classes]), picture)
+    for i, one in enumerate(explained):
+        predicted = [case for case in one.classes if case.role == "predicted"][-1]
+        if (occlusion := predicted.attribution.occlusion) is not None:
+            model = f"-{i + 1}-{_safe(one.model)}" if len(explained) > 1 else ""
+            one.mask = str(folder / f"{stem}{model}-mask.png")
+            with replacing(one.mask) as path:
+                explanation.occlusion_mask(occlusion, photo.size).save(path, "PNG")
+    return picture
+
+
+def _add_nearest(model: Model, shown: list[ClassExplanation], library: Images) -> None:
+    """Give each part that a model's heads show its nearest training patches."""
+    for head, member in named_members(model.name, model.classifier).items():
+        own = [case for case in shown if case.head == head]
+        if wanted := [(part.number, ANY_CLASS) for case in own for part in case.favour + case.against]:
+            found = find_top_patches(member, model.backbone, library, wanted).patches
+            nearest = {part: patches for (part, _), patches in found.items()}
+            for case in own:
+                case.nearest = nearest
+
+
+def explain(
+    images: Paths,
+    models: Paths,
+    output: StrPath | None = None,
+    *,
+    asked: str | None = None,
+    train: Paths | None = None,
+    format: PlotFormat = "png",
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> list[dict[str, Any]]:
+    """Take apart each model's score of each image for the predicted class, and for the runner-up or the class `asked`.
+
+    Returns the numbers, and draws them in the folder `output` if one is given. With the images `train`, each part
+    has its nearest patches among them.
+    """
+    require_choice("format", format, get_args(PlotFormat))
+    if output is None and format != "png":
+        raise UsageError("--format only applies to pictures; name their folder with -o")
+    sets = [require_images(data, "explain") for data in open_each(images, reading)]
+    training = Reading(crop=reading.crop, skip_bad=reading.skip_bad)
+    library = open_images(train, training, "--train", FITTING) if train else None
+    loaded = load_models(models, extraction, compute)
+    backbone = loaded[0].backbone
+    for model in loaded:
+        class_numbers([asked] if asked else [], model.classes)
+    for data in sets:
+        backbone.check(data)
+    if output is not None:
+        if Path(output).is_file():
+            raise InputError(f"{output} is a file; name a folder for the pictures")
+        Path(output).mkdir(parents=True, exist_ok=True)
+        check_output(Path(output) / "picture")
+
+    found = []
+    for data in sets:
+        for batch in backbone.batches(data, "Explaining"):
+            for i, position in enumerate(batch.positions.tolist()):
+                features = {key: array[i : i + 1] for key, array in batch.arrays.items()}
+                found.append((data, position, [explain_image(m.name, m.classifier, features, asked) for m in loaded]))
+    if library:
+        shown = [case for *_, explained in found for one in explained for case in one.classes]
+        for model in loaded:
+            _add_nearest(model, shown, library)
+
+    results = []
+    for data, position, explained in track(found, "Drawing", len(found)):
+        name, picture = data.path(data.index.names[position]), None
+        if output is not None:
+            picture = _write_pictures(Path(output), name, data.picture(position).rgb, explained, format)
+        results.append({"image": name, "picture": picture, "models": [one.describe() for one in explained]})
+    return results

@@ -1,0 +1,48 @@
+"""fit-em."""
+
+import torch
+
+from cbctool.backbones.matching import pick_layers
+from cbctool.classifier import with_head
+from cbctool.data.inputs import FITTING, Paths, as_list, open_data
+from cbctool.heads.compnet.concepts import Concepts
+from cbctool.heads.compnet.head import CompNet
+from cbctool.options import Compute, EmOptions, Extraction, Reading, Validation
+from cbctool.runtime.files import StrPath, check_output
+from cbctool.store.model import CONCEPTS, read_model
+from cbctool.store.provenance import step
+from cbctool.training.calibration import calibrate, scores_of
+from cbctool.training.workspace import workspace
+
+
+def fit_em(
+    data: Paths,
+    concepts: StrPath,
+    output: StrPath,
+    *,
+    options: EmOptions = EmOptions(),
+    validation: Validation = Validation(),
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> None:
+    """Write a compositional model of the classes in `data`, over the concepts that `learn_vcs` wrote."""
+    check_output(output, [*as_list(data), concepts, options.background, extraction.weights])
+    learnt = read_model(concepts, CONCEPTS)
+    opened = open_data(data, reading, FITTING)
+    check_output(output, opened.files())
+    opened.index.require_labels(opened.label)
+    with workspace(extraction, reading, compute) as work:
+        prepared = work.prepare(opened, pick_layers(learnt.specs()[0], extraction, str(concepts)))
+        prepared.label()
+        held_out = prepared.held_out(validation, compute.seed)
+        made = step("fit-em", options, validation, reading, seed=compute.seed)
+        record = prepared.record("compnet", made, held_out, learnt)
+        context = work.context(prepared, held_out, [options], record)
+        layers = [
+            Concepts(torch.from_numpy(learnt.parameters[f"mu/{layer}"]), learnt.settings["kappa"][layer])
+            for layer in prepared.spec.layers
+        ]
+        head = CompNet.from_concepts(layers, context)
+        record.temperature, _ = calibrate(scores_of(head, context.validation), context.validation.labels)
+        work.write(output, with_head(record, head))

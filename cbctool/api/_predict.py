@@ -1,0 +1,40 @@
+"""predict."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cbctool.data.inputs import Paths, open_each
+from cbctool.graph.names import class_wnids, readable
+from cbctool.model import load_models
+from cbctool.option_groups.base import checked
+from cbctool.options import Compute, Extraction, Reading
+from cbctool.runtime.files import StrPath
+
+
+def predict(
+    data: Paths,
+    model: StrPath,
+    *,
+    top: int = 1,
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> Iterator[dict[str, Any]]:
+    """Yield `image`, `label` and `probability` for the `top` classes of each image.
+
+    Where classes are wnids, `name` is the readable one.
+    """
+    checked("top", top, int, low=1)
+    (loaded,), sets = load_models([model], extraction, compute), open_each(data, reading)
+    classes = loaded.classes
+    names, by_wnid = readable(classes), any(class_wnids(classes))
+    for one in sets:
+        loaded.backbone.check(one)
+    for one in sets:
+        for batch, probabilities in loaded.probabilities(one):
+            for image, row in zip(batch.index.names, probabilities):
+                for label in np.argsort(-row, kind="stable")[:top]:
+                    answer = {"image": one.path(image), "label": classes[label], "probability": float(row[label])}
+                    yield answer | ({"name": names[label]} if by_wnid else {})

@@ -1,0 +1,132 @@
+"""report."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from cbctool.data.images import Images, Selection
+from cbctool.data.inputs import FITTING, TESTING, Paths, as_list, evenly_spaced, open_each, open_images
+from cbctool.errors import listing
+from cbctool.evaluation import tally_models
+from cbctool.explain.attributions import explain_image
+from cbctool.explain.edges import EdgeParts, require_shared_class
+from cbctool.explain.patches import ANY_CLASS, NEAREST, TopPatches, find_top_patches
+from cbctool.graph.edges import edge_distances
+from cbctool.graph.names import readable
+from cbctool.graph.scg import build, statistics, strongest_first, weaker
+from cbctool.model import Model, load_models
+from cbctool.option_groups.common import DEFAULT_THRESHOLD
+from cbctool.options import Compute, Extraction, GraphOptions, Naming, Reading
+from cbctool.runtime.files import StrPath, check_output, write_bytes
+from cbctool.store.description import describe_model
+from cbctool.views import explanation, pages, plots, style, tables
+
+MAX_PARTS = 100
+PARTS_A_CLASS = 4
+MAX_CONFUSED_PAIRS = 10
+PHOTO_SIDE = 96
+
+
+def _embedded(figure: Figure) -> str:
+    return pages.data_uri(style.rendered(figure, "svg", 110), "image/svg+xml")
+
+
+def _gallery_parts(reliance: np.ndarray) -> list[int]:
+    """Each class's most relied-on parts, for an even sample of the classes if they are many."""
+    each = int(np.clip(MAX_PARTS // len(reliance), 1, PARTS_A_CLASS))
+    best = np.argsort(-reliance[evenly_spaced(len(reliance), MAX_PARTS)], axis=1, kind="stable")[:, :each]
+    return list(dict.fromkeys(best.ravel().tolist()))
+
+
+def _users(reliance: np.ndarray, names: Sequence[str]) -> str:
+    order = np.argsort(-reliance, kind="stable")[: max(1, (reliance > DEFAULT_THRESHOLD).sum())]
+    return listing((f"{names[label]} ({reliance[label]:.2f})" for label in order), 4)
+
+
+def _viewpoints(found: TopPatches, images: Images, names: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
+    views: dict[str, list[dict[str, Any]]] = {}
+    for (label, number), rows in sorted(found.viewpoints.items()):
+        chosen = [images.picture(rows[i]).rgb for i in evenly_spaced(len(rows), NEAREST)]
+        photos = [photo.resize((PHOTO_SIDE, PHOTO_SIDE), Image.Resampling.BICUBIC) for photo in chosen]
+        views.setdefault(names[label], []).append({"number": number, "images": len(rows), "photos": photos})
+    return views
+
+
+def _mistake(model: Model, one: Selection, probability: float) -> dict[str, Any]:
+    """The predicted class beside the true one, drawn if the test data has pixels."""
+    name, true = one.index.names[0], one.index.classes[one.index.labels[0]]
+    caption = f"{name}: its class, {readable([true])[0]}, got {100 * probability:.2g} %"
+    if not isinstance(one, Images):
+        return {"caption": caption, "picture": None}
+    (batch,) = model.backbone.batches(one)
+    columns = explain_image(model.name, model.classifier, batch.arrays, true, "true class").classes
+    picture = style.rendered(explanation.draw("", one.picture(0).rgb, columns), "jpeg", 140)
+    return {"caption": caption, "picture": pages.data_uri(picture, "image/jpeg")}
+
+
+def _results(model: Model, sets: Sequence[Selection]) -> dict[str, Any]:
+    (tally,) = tally_models([model], sets)
+    results = [{"model": model.name} | tally.summary()]
+    return {
+        "seen": tally.seen,
+        "table": tables.occlusion_table(results),
+        "confusion": tables.confusion_table(results, MAX_CONFUSED_PAIRS),
+        "plot": _embedded(plots.evaluation(results)),
+        "mistakes": [
+            _mistake(model, sets[number].select(slice(at, at + 1)), probability)
+            for probability, number, at in tally.mistakes
+        ],
+    }
+
+
+def report(
+    images: Paths,
+    model: StrPath,
+    output: StrPath,
+    *,
+    test: Paths | None = None,
+    graph: GraphOptions = GraphOptions(),
+    naming: Naming = Naming(),
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> None:
+    """Write one HTML page about a model that was trained on `images`, with its results on `test` if that is given."""
+    check_output(output, [*as_list(images), *as_list(test or []), model, naming.synsets, naming.hierarchy])
+    training = open_images(images, reading, "report", FITTING)
+    sets = open_each(test or [], replace(reading, split=None, masks=None), TESTING)
+    check_output(output, (file for data in (training, *sets) for file in data.files()))
+    (loaded,) = load_models([model], extraction, compute)
+    stored = loaded.record
+    shared = build([stored], graph)
+    if not shared.edges and graph == GraphOptions():  # an empty picture would say nothing
+        shared = build([stored], graph := GraphOptions(top=len(stored.classes) // 2))
+    wider = weaker([stored], graph, shared)
+    known = edge_distances(wider, naming)
+    member = loaded.classifier.members[-1]
+    require_shared_class(training, member)
+    results = _results(loaded, sets) if sets else None
+
+    names, reliance = readable(member.record.classes), member.record.reliance
+    parts, edges = _gallery_parts(reliance), EdgeParts(strongest_first(wider)[: pages.MAX_ILLUSTRATED_EDGES], member)
+    wanted = [(part, ANY_CLASS) for part in parts] + edges.wanted()
+    found = find_top_patches(member, loaded.backbone, training, wanted, viewpoints=True)
+    page = pages.render(
+        "report.html",
+        name=loaded.name,
+        summary=tables.summary_table(describe_model(stored)),
+        curves=_embedded(plots.training_curves(stored.history)) if len(stored.history) > 1 else None,
+        test=results,
+        gallery=[
+            {"number": part, "patches": found.patches[part, ANY_CLASS], "users": _users(reliance[:, part], names)}
+            for part in parts
+        ],
+        viewpoints=_viewpoints(found, training, names),
+        statistics=tables.Table(["graph", ""], list(statistics(shared).items())),
+        graph=pages.graph_data(shared, wider, known, edges.patches(found)),
+    )
+    write_bytes(output, page.encode())

@@ -1,0 +1,110 @@
+"""scg."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import get_args
+
+import networkx as nx
+
+from cbctool.data.images import Images
+from cbctool.data.inputs import FITTING, Paths, as_list, open_images
+from cbctool.errors import UsageError
+from cbctool.graph.edges import Pair, Shared, edge_distances
+from cbctool.graph.formats import WRITERS
+from cbctool.graph.scg import advice, build, restrict, statistics, strongest_first, weaker
+from cbctool.option_groups.base import checked
+from cbctool.options import Compute, Extraction, GraphFormat, GraphOptions, Naming, Reading
+from cbctool.runtime.files import StrPath, check_output, format_of, write_bytes
+from cbctool.runtime.progress import log
+from cbctool.store.index import named_classes
+from cbctool.store.model import ModelRecord, read_model
+
+
+def _of_classes(model: ModelRecord, wanted: Sequence[str]) -> ModelRecord:
+    rows = sorted({*named_classes(wanted, model.classes)})
+    weights = model.class_weights[rows] if model.class_weights.size else model.class_weights
+    return replace(
+        model, classes=[model.classes[i] for i in rows], reliance=model.reliance[rows], class_weights=weights
+    )
+
+
+def _edge_patches(
+    graph: nx.Graph, models: Paths, images: Images, most: int, extraction: Extraction, compute: Compute
+) -> dict[Pair, list[Shared]]:
+    """The patches behind the `most` strongest edges, each from the model in which that edge is strongest."""
+    from cbctool.explain.edges import EdgeParts, require_shared_class
+    from cbctool.explain.patches import find_top_patches
+    from cbctool.model import load_models
+
+    patches: dict[Pair, list[Shared]] = {}
+    for number, model in enumerate(load_models(models, extraction, compute)):
+        if edges := [edge for edge in strongest_first(graph)[:most] if edge[2].get("model", 0) == number]:
+            member = model.classifier.members[-1]
+            require_shared_class(images, member)
+            parts = EdgeParts(edges, member)
+            patches |= parts.patches(find_top_patches(member, model.backbone, images, parts.wanted()))
+    return patches
+
+
+def scg(
+    models: Paths,
+    output: StrPath | None = None,
+    *,
+    format: GraphFormat | None = None,
+    around: str | None = None,
+    radius: int = 1,
+    drop_isolated: bool = False,
+    train: Paths | None = None,
+    options: GraphOptions = GraphOptions(),
+    naming: Naming = Naming(),
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> nx.Graph:
+    """Return the Shared Component Graph of one model, or of several on the same classes, and write it to `output`.
+
+    `around` keeps the classes within `radius` edges of that one. Pages and pictures show the patches of the
+    images `train` that stand behind each edge.
+    """
+    checked("format", format, GraphFormat | None)
+    if checked("radius", radius, int, low=1) != 1 and around is None:
+        raise UsageError("--radius only applies with --around")
+    chosen = format or {"gv": "dot", "htm": "html"}.get(format_of(output), format_of(output))
+    chosen = chosen if chosen in get_args(GraphFormat) else "gml"
+    if train and (output is None or chosen in WRITERS):
+        raise UsageError("--train is for pictures; choose --format html, svg, png or pdf")
+    if output is None or chosen in WRITERS:
+        naming.refuse(needs="to pictures; choose --format html, svg, png or pdf, or pass it to wordnet-score")
+    if not train:
+        extraction.refuse(needs="with --train")
+        reading.refuse("split", "masks", "crop", "skip_bad", needs="with --train")
+    if output is not None:
+        check_output(output, [*as_list(models), *as_list(train or []), naming.synsets, naming.hierarchy])
+    loaded = [read_model(path, parameters=False) for path in as_list(models)]
+    if reading.classes:
+        loaded = [_of_classes(model, reading.classes) for model in loaded]
+    whole = build(loaded, options)
+    graph = restrict(whole, around, radius, drop_isolated)
+    for name, figure in statistics(graph).items():
+        log.info(f"{name}: {figure}")
+    if not whole.edges:
+        log.warning(advice(loaded, options))
+    if output is None:
+        return graph
+    if chosen in WRITERS:
+        write_bytes(output, WRITERS[chosen](graph).encode())
+        return graph
+
+    from cbctool.views import graph_figure, pages, style
+
+    shown = weaker(loaded, options, graph) if chosen == "html" else graph
+    known, patches = edge_distances(shown, naming), {}
+    if train:
+        images = open_images(train, reading, "--train", FITTING)
+        most = pages.MAX_ILLUSTRATED_EDGES if chosen == "html" else len(graph_figure.LETTERS)
+        patches = _edge_patches(shown, models, images, most, extraction, compute)
+    if chosen == "html":
+        write_bytes(output, pages.graph_page(graph, shown, known, patches).encode())
+    else:
+        style.save(graph_figure.draw(graph, known, patches), output, chosen)
+    return graph

@@ -1,0 +1,156 @@
+"""A backbone: from pixels of any height and width to a lattice of feature vectors for each layer."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cbctool.backbones.presets import find_preset
+from cbctool.backbones.weights import digest_weights
+from cbctool.errors import InputError, cause, listing, suggestion
+from cbctool.store.spec import FeatureSpec
+
+PIXEL_CELL = 16
+HALF_MAX = torch.finfo(torch.float16).max
+
+
+class Pixels(nn.Module):
+    """No network: a cell of 16 x 16 pixels is its own 8 x 8 thumbnail."""
+
+    def forward_features(self, images: Tensor) -> Tensor:
+        size = [8 * max(1, round(side / PIXEL_CELL)) for side in images.shape[2:]]
+        return F.pixel_unshuffle(F.interpolate(images, size, mode="area"), 8)
+
+
+class _AllLayersSeen(Exception):
+    """Stops a forward pass that has nothing more to give."""
+
+
+def _spans(lattice: tuple[int, int], image: tuple[int, int]) -> bool:
+    """Whether a lattice has the image's proportions, to within the rounding of its sides."""
+    (rows, columns), (height, width) = lattice, image
+    return abs(rows * width - columns * height) < max(height, width)
+
+
+def _token_grid(network: nn.Module, tokens: int, image: tuple[int, int]) -> tuple[int, int]:
+    """The rows and columns of a transformer's patch tokens. Any class and register tokens come before them."""
+    embedding: Any = getattr(network, "patch_embed", None)
+    for patches in (tokens - getattr(network, "num_prefix_tokens", 0), tokens, tokens - 1):
+        grids = [embedding.dynamic_feat_size(image)] if hasattr(embedding, "dynamic_feat_size") else []
+        grids += [grid for rows in range(1, patches + 1) if _spans(grid := (rows, patches // rows), image)]
+        for rows, columns in grids:
+            if rows * columns == patches:
+                return rows, columns
+    raise ValueError(f"its {tokens} tokens form no grid over the image")
+
+
+def _as_lattice(network: nn.Module, output: Tensor, image: tuple[int, int]) -> Tensor:
+    """Tokens (B, N, D), or maps with their channels first or last -> (B, H, W, D)."""
+    if output.ndim == 3:
+        rows, columns = _token_grid(network, output.shape[1], image)
+        return output[:, -rows * columns :].unflatten(1, (rows, columns))
+    if output.ndim != 4:
+        raise ValueError(f"its output has the shape {tuple(output.shape)}")
+    _, first, second, third = output.shape
+    channels_last = _spans((first, second), image)
+    if channels_last and _spans((second, third), image):
+        channels_last = getattr(network, "output_fmt", "") == "NHWC"
+    return output if channels_last else output.permute(0, 2, 3, 1)
+
+
+class Backbone(nn.Module):
+    """A network, its normalisation and the layers to take from it."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: nn.Module, spec: FeatureSpec, layers: list[str]) -> None:
+        super().__init__()
+        self.network: Any = network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+        self.register_buffer("mean", torch.tensor(spec.mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(spec.std)[:, None, None], persistent=False)
+        preset, modules = find_preset(spec.backbone), dict(network.named_modules())
+        self.last = preset.last if preset.last in layers else None
+        self.taps = {layer: preset.modules.get(layer, layer) for layer in layers if layer != self.last}
+        for layer, module in self.taps.items():
+            if not module or module not in modules:
+                known = [preset.last, *preset.modules, *(i["module"] for i in getattr(network, "feature_info", []))]
+                raise InputError(f"{spec.backbone} has no layer '{layer}'; {suggestion(layer, known)}")
+        try:
+            with torch.no_grad():
+                maps = self(torch.zeros(1, 3, spec.size, spec.size))
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise InputError(
+                f"{spec.backbone} gives no spatial feature map at {spec.size} px ({cause(error)}); "
+                "try another --size or --layer"
+            ) from error
+        self.spec = replace(spec, shapes={layer: list(one.shape[1:]) for layer, one in maps.items()})
+
+    @property
+    def device(self) -> torch.device:
+        """Where it runs."""
+        return self.mean.device
+
+    def train(self, mode: bool = True) -> Self:
+        """It stays in evaluation mode: batch statistics would make a photo's features depend on its batch."""
+        return super().train(False)
+
+    @contextmanager
+    def _tapped(self, outputs: dict[str, Tensor]) -> Iterator[None]:
+        """Collect the inner layers that this thread computes."""
+        caller = threading.get_ident()
+
+        def hook_for(layer: str) -> Any:
+            def hook(module: nn.Module, inputs: Any, output: Tensor) -> None:
+                if threading.get_ident() != caller:
+                    return
+                outputs[layer] = output.clone()  # an in-place activation may follow
+                if not self.last and len(outputs) == len(self.taps) and not torch.compiler.is_exporting():
+                    raise _AllLayersSeen  # the exporter cannot follow this, and drops unused layers itself
+
+            return hook
+
+        with ExitStack() as hooks, suppress(_AllLayersSeen):
+            for layer, module in self.taps.items():
+                hooks.enter_context(self.network.get_submodule(module).register_forward_hook(hook_for(layer)))
+            yield
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        """Float (B, 3, height, width) in [0, 1] -> (B, H, W, D) for each layer, in the order they are computed."""
+        outputs: dict[str, Tensor] = {}
+        with self._tapped(outputs):
+            last = self.network.forward_features((images - self.mean) / self.std)
+            if self.last:
+                outputs[self.last] = last
+        if missing := self.taps.keys() - outputs.keys():
+            raise ValueError(f"{listing(missing)} is never run")
+        size = images.shape[2], images.shape[3]
+        return {layer: _as_lattice(self.network, output, size) for layer, output in outputs.items()}
+
+    def features(self, pixels: Tensor) -> dict[str, Tensor]:
+        """uint8 (B, height, width, 3) -> the maps that heads are fitted and applied to, in mixed precision on a GPU.
+
+        Unless the backbone is being trained, they are rounded to float16 as artifacts hold them, so that images and
+        their stored features give one result.
+        """
+        learning = torch.is_grad_enabled() and any(weight.requires_grad for weight in self.parameters())
+        # float16 rounds eight times more finely than bfloat16, whose range only gradients need.
+        precision = torch.bfloat16 if learning else torch.float16
+        with torch.autocast("cuda", precision) if pixels.is_cuda else nullcontext():
+            maps = self(pixels.permute(0, 3, 1, 2).to(self.mean.dtype) / 255)
+        return maps if learning else {layer: _storable(one) for layer, one in maps.items()}
+
+    def trained_spec(self) -> FeatureSpec:
+        """The spec with the weights as they are now, stored in it."""
+        state = {name: tensor.detach().cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        weights = {name: tensor.numpy() for name, tensor in state.items()}
+        return replace(self.spec, weights=weights, weights_digest=digest_weights(state))
+
+
+def _storable(maps: Tensor) -> Tensor:
+    return maps.clamp(-HALF_MAX, HALF_MAX).to(torch.float16, memory_format=torch.contiguous_format)

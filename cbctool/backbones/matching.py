@@ -1,0 +1,58 @@
+"""Whether options, stored features and models agree on a feature space."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cbctool.backbones.loading import trunk
+from cbctool.backbones.presets import find_preset, layer_names
+from cbctool.backbones.weights import digest_weights, read_state
+from cbctool.data.images import Stored
+from cbctool.errors import InputError
+from cbctool.option_groups.common import Extraction
+from cbctool.store.spec import FeatureSpec
+
+
+def check_options(spec: FeatureSpec, options: Extraction, source: str) -> None:
+    """Refuse extraction options that contradict what an artifact records, rather than ignore them."""
+    wrong = None
+    if options.backbone and find_preset(options.backbone).model != spec.backbone:
+        wrong = f"--backbone {options.backbone}"
+    elif options.size and options.size != spec.size:
+        wrong = f"--size {options.size}"
+    elif options.weights and digest_weights(trunk(read_state(options.weights))) != spec.weights_digest:
+        wrong = f"--weights {options.weights}"
+    if wrong:
+        raise InputError(f"{source} has features of {spec}, which {wrong} contradicts; leave that option out")
+
+
+def pick_layers(spec: FeatureSpec, options: Extraction, source: str) -> FeatureSpec:
+    """The layers of a recorded space that the options pick."""
+    check_options(spec, options, source)
+    return spec.pick(layer_names(spec.backbone, options.layer))
+
+
+def require_whole(spec: FeatureSpec, options: Extraction) -> FeatureSpec:
+    """A model's space, of which the options cannot pick a part."""
+    check_options(spec, options, "the model")
+    if options.layer and not {*spec.layers} <= {*layer_names(spec.backbone, options.layer)}:
+        raise InputError(f"the model needs features of {spec}, which --layer contradicts; leave that option out")
+    return spec
+
+
+def require_stored(data: Stored, needed: FeatureSpec) -> None:
+    """Refuse an artifact that does not hold these features."""
+    held = data.collection.spec
+    if not held or not held.holds(needed):
+        raise InputError(
+            f"{data.label} has features of {held}, but the model or concepts need {needed}; "
+            "give images, or extract with `extract-features --like MODEL`"
+        )
+
+
+def merge_specs(specs: Iterable[FeatureSpec]) -> list[FeatureSpec]:
+    """One space for each distinct network, with all the layers that are needed of it."""
+    merged: dict[str, FeatureSpec] = {}
+    for spec in specs:
+        other = merged.setdefault(spec.network, spec)
+        merged[spec.network] = replace(other, shapes=other.shapes | spec.shapes)
+    return list(merged.values())

@@ -1,0 +1,142 @@
+"""The one way from images or stored features to the feature maps that heads are fitted and applied to."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cbctool.backbones.backbone import Backbone
+from cbctool.backbones.loading import recorded_backbone
+from cbctool.backbones.matching import merge_specs, require_stored, require_whole
+from cbctool.backbones.resize import warp
+from cbctool.data.images import Images, Selection, Stored, require_readable
+from cbctool.errors import InputError
+from cbctool.option_groups.common import Extraction
+from cbctool.runtime.device import batch_size_for, to_device
+from cbctool.runtime.progress import track
+from cbctool.runtime.threads import prefetch
+from cbctool.store.collection import FEATURES, MASKS, PIXELS, Batch
+from cbctool.store.spec import FeatureSpec
+
+ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
+Features = Mapping[str, Tensor]
+"""Batches of feature maps (B, H, W, D), by fingerprint."""
+
+
+class FeatureExtractor(nn.Module):
+    """The backbones that some models need. Each distinct one is loaded once, and only if there are pixels to run."""
+
+    anchor: Tensor
+
+    def __init__(self, specs: Sequence[FeatureSpec], options: Extraction, batch_size: int | None = None) -> None:
+        super().__init__()
+        self.specs, self.options, self.batch_size = merge_specs(specs), options, batch_size
+        self.networks = nn.ModuleList()
+        self.register_buffer("anchor", torch.zeros(0), persistent=False)  # follows `to` before a network is loaded
+        if len(self.specs) == 1:
+            require_whole(self.specs[0], options)
+
+    @classmethod
+    def of(cls, backbone: Backbone, batch_size: int | None = None) -> "FeatureExtractor":
+        """The extractor for a backbone that is already loaded."""
+        extractor = cls([backbone.spec], Extraction(), batch_size)
+        extractor.networks.append(backbone)
+        return extractor.to(backbone.device)
+
+    @property
+    def device(self) -> torch.device:
+        """Where the features are put."""
+        return self.anchor.device
+
+    def backbones(self) -> list[Backbone]:
+        """One for each of `specs`."""
+        if not self.networks:
+            self.networks.extend([recorded_backbone(spec, self.options).to(self.device) for spec in self.specs])
+        return [network for network in self.networks if isinstance(network, Backbone)]
+
+    def forward(self, images: Tensor) -> Features:
+        """Float (B, 3, H, W) in [0, 1], warped to each backbone's size -> unrounded features, with gradients."""
+        return {
+            backbone.spec.fingerprint(layer): maps
+            for backbone in self.backbones()
+            for layer, maps in backbone(warp(images, backbone.spec.size)).items()
+        }
+
+    def check(self, data: Selection) -> None:
+        """Refuse, before any work, unreadable photos and features of another space."""
+        if isinstance(data, Images):
+            data.inspect()
+        elif isinstance(data, Stored):
+            for spec in self.specs:
+                require_stored(data, spec)
+
+    def batches(self, data: Selection, description: str = "Scoring") -> Iterator[Batch]:
+        """The data's float16 features on the device, by fingerprint, and its masks under MASKS."""
+        if isinstance(data, Images):
+            batches = require_readable(self._from_images(data), data.label)
+        else:
+            assert isinstance(data, Stored)
+            batches = self._from_artifact(data)
+        return (batch for batch in track(batches, description, len(data), len) if len(batch.index))
+
+    def batches_to_store(self, images: Images) -> Iterator[Batch]:
+        """The features of its one backbone as an artifact holds them, with the names of skipped photos."""
+        (spec,) = self.specs
+        names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.layers} | {MASKS: MASKS}
+        for batch in _on_host(track(self._from_images(images), "Extracting", len(images), len), self.device):
+            if any(torch.as_tensor(array).amax().isnan() for array in batch.arrays.values()):
+                raise InputError(f"{spec} gives features that are not numbers; check its weights, or use the CPU")
+            yield replace(batch, arrays={names[key]: np.asarray(array) for key, array in batch.arrays.items()})
+
+    def images_a_batch(self) -> int:
+        """Few on a CPU, where activations should stay in the cache."""
+        pixels = max(spec.size for spec in self.specs) ** 2
+        on_cpu = int(np.clip(8 * 224**2 // pixels, 1, 64))
+        return self.batch_size or batch_size_for(self.device, ACTIVATION_BYTES * pixels, on_cpu)
+
+    @torch.no_grad()
+    def _from_images(self, images: Images) -> Iterator[Batch]:
+        backbones, size = self.backbones(), self.images_a_batch()
+        for warped in zip(*(images.batches(spec.size, size) for spec in self.specs)):
+            arrays = {name: array for name, array in warped[0].arrays.items() if name == MASKS}
+            if len(warped[0].index):
+                for backbone, batch in zip(backbones, warped):
+                    maps = backbone.features(to_device(batch.arrays[PIXELS], self.device))
+                    arrays |= {backbone.spec.fingerprint(layer): maps[layer] for layer in maps}
+            yield replace(warped[0], arrays=arrays)
+
+    def _from_artifact(self, data: Stored) -> Iterator[Batch]:
+        self.check(data)
+        names = {spec.fingerprint(layer): FEATURES + layer for spec in self.specs for layer in spec.layers}
+        size = self.batch_size or (256 if self.device.type == "cuda" else 64)
+
+        def read(start: int) -> Batch:
+            rows = data.rows[start : start + size]
+            arrays = {key: data.collection.rows(name, rows) for key, name in names.items()}
+            masks = {MASKS: data.collection.rows(MASKS, rows)} if data.masked else {}
+            return Batch(data.index[start : start + size], arrays | masks, positions=start + np.arange(len(rows)))
+
+        for batch in prefetch(read, range(0, len(data), size)):
+            batch.arrays |= {key: to_device(batch.arrays[key], self.device) for key in names}
+            yield batch
+
+
+def _on_host(batches: Iterator[Batch], device: torch.device) -> Iterator[Batch]:
+    """From a GPU each batch is handed on only after the next has been launched, so that writing overlaps compute."""
+    overlap = device.type == "cuda"
+    waiting: list[tuple[Batch, torch.cuda.Event]] = []
+    for batch in batches:
+        batch.arrays = {key: torch.as_tensor(one).to("cpu", non_blocking=overlap) for key, one in batch.arrays.items()}
+        if not overlap:
+            yield batch
+            continue
+        waiting.append((batch, torch.cuda.current_stream().record_event()))
+        if len(waiting) > 1:
+            earlier, copied = waiting.pop(0)
+            copied.synchronize()
+            yield earlier
+    for batch, copied in waiting:
+        copied.synchronize()
+        yield batch

@@ -1,0 +1,100 @@
+"""From features to calibrated answers: a stored head with its temperature, or two behind a gate."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from cbctool.backbones.pipeline import Features
+from cbctool.errors import InputError, cause
+from cbctool.heads.base import Head
+from cbctool.heads.dataset import Maps
+from cbctool.heads.registry import find_head
+from cbctool.store.index import find_classes
+from cbctool.store.model import GATE, ModelRecord
+
+
+def load_head(record: ModelRecord) -> Head:
+    """The head of a stored model, on the CPU."""
+    kind = find_head(record.head).load()
+    try:
+        return kind(record.settings, {name: torch.from_numpy(array) for name, array in record.parameters.items()})
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError(f"the model is damaged ({cause(error)}); make or copy it again") from error
+
+
+@torch.no_grad()
+def with_head(record: ModelRecord, head: Head) -> ModelRecord:
+    """A record that stores the head as it is now."""
+    reliance, weights = head.part_statistics()
+    return replace(
+        record,
+        settings=head.settings,
+        parameters={name: tensor.cpu().numpy() for name, tensor in head.state_dict().items()},
+        reliance=np.asarray(reliance, np.float32),
+        class_weights=np.zeros((0, 0), np.float32) if weights is None else np.asarray(weights, np.float32),
+    )
+
+
+class Prediction(NamedTuple):
+    """A model's answer for a batch."""
+
+    logits: Tensor  # (B, C), calibrated
+    occlusion: Tensor | None  # (B, H, W)
+
+    @property
+    def probabilities(self) -> Tensor:
+        """(B, C), each row summing to 1."""
+        return self.logits.softmax(1)
+
+
+class Classifier(nn.Module):
+    """A head with its feature space and temperature."""
+
+    def __init__(self, record: ModelRecord) -> None:
+        super().__init__()
+        self.record, self.head = record, load_head(record)
+        self.fingerprints = [spec.fingerprint(layer) for spec in record.specs() for layer in spec.layers]
+
+    @property
+    def members(self) -> list["Classifier"]:
+        """Itself, where a gate has two."""
+        return [self]
+
+    def maps(self, features: Features) -> Maps:
+        """The features that this head takes, with stored float16 widened."""
+        chosen = [features[fingerprint] for fingerprint in self.fingerprints]
+        return [one.to(torch.promote_types(one.dtype, torch.float32)) for one in chosen]
+
+    def forward(self, features: Features) -> Prediction:
+        output = self.head(self.maps(features))
+        return Prediction(output.scores / self.record.temperature, output.occlusion)
+
+
+class Gate(nn.Module):
+    """The deep net's answer unless its confidence is below the gate, and then the compositional model's."""
+
+    order: Tensor
+
+    def __init__(self, record: ModelRecord) -> None:
+        super().__init__()
+        self.record = record
+        self.deep, self.compnet = map(Classifier, record.members)
+        self.register_buffer("order", torch.from_numpy(find_classes(record.classes, self.compnet.record.classes)))
+
+    @property
+    def members(self) -> list[Classifier]:
+        """The deep net and the CompNet."""
+        return [self.deep, self.compnet]
+
+    def forward(self, features: Features) -> Prediction:
+        deep, compositional = self.deep(features), self.compnet(features)
+        sure = deep.probabilities.amax(1, keepdim=True) >= self.record.settings["gate"]
+        return Prediction(torch.where(sure, deep.logits, compositional.logits[:, self.order]), compositional.occlusion)
+
+
+def load_classifier(record: ModelRecord) -> Classifier | Gate:
+    """Any stored model, ready to apply."""
+    return Gate(record) if record.head == GATE else Classifier(record)

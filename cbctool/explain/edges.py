@@ -1,0 +1,46 @@
+"""The training patches behind a graph's edges."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cbctool.classifier import Classifier
+from cbctool.data.images import Images
+from cbctool.errors import InputError
+from cbctool.explain.attributions import class_numbers
+from cbctool.explain.patches import TopPatches, Wanted
+from cbctool.graph.edges import Pair, Shared
+from cbctool.graph.scg import edge_components
+from cbctool.store.index import find_classes
+
+PARTS_AN_EDGE = 2
+
+
+class EdgeParts:
+    """The parts behind the strongest edges that one model gave a graph."""
+
+    def __init__(self, edges: Sequence[tuple[str, str, dict[str, Any]]], member: Classifier) -> None:
+        classes, reliance = member.record.classes, member.record.reliance
+        names = [name for u, v, _ in edges for name in (u, v)]
+        self.label = dict(zip(names, class_numbers(names, classes)))
+        self.parts = {}
+        for u, v, data in edges:
+            both = reliance[[self.label[u], self.label[v]]].min(0)
+            self.parts[u, v] = sorted(edge_components(data), key=both.__getitem__, reverse=True)[:PARTS_AN_EDGE]
+
+    def wanted(self) -> list[Wanted]:
+        """What to look for in the training images."""
+        return [(part, self.label[name]) for ends, parts in self.parts.items() for part in parts for name in ends]
+
+    def patches(self, found: TopPatches) -> dict[Pair, list[Shared]]:
+        """Each edge's patches."""
+
+        def shared(part: int, ends: tuple[str, str]) -> Shared:
+            return Shared(part, {n: [p.pixels for p in found.patches.get((part, self.label[n]), [])] for n in ends})
+
+        return {Pair(ends): [shared(part, ends) for part in parts] for ends, parts in self.parts.items()}
+
+
+def require_shared_class(images: Images, member: Classifier) -> None:
+    """Refuse training images that are of none of the model's classes."""
+    if (find_classes(images.index.present(), member.record.classes) < 0).all():
+        raise InputError(f"{images.label} has none of the model's classes; name the images that it was trained on")

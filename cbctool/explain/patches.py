@@ -1,0 +1,124 @@
+"""The training patches that a model's parts match best."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from cbctool.backbones.pipeline import FeatureExtractor
+from cbctool.classifier import Classifier
+from cbctool.data.images import Images
+from cbctool.data.inputs import evenly_spaced
+from cbctool.heads.lattice import Box, as_box
+from cbctool.runtime.device import to_device
+from cbctool.store.index import find_classes, rows_by_label
+
+ANY_CLASS = -1
+NEAREST = 4
+MAX_SEARCHED = 2000
+MAX_SEARCHED_A_CLASS = 40  # if that makes more
+CONTEXT = 0.34  # of the photo's side: one cell alone shows too little to recognise
+PATCH_SIDE = 112
+Wanted = tuple[int, int]
+"""A part, and the class in whose images to look for it, or ANY_CLASS."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A place in a training image."""
+
+    image: str
+    label: str | None
+    match: float
+    box: Box
+    pixels: Image.Image
+
+
+@dataclass
+class TopPatches:
+    """What one pass over the training images found."""
+
+    patches: dict[Wanted, list[Patch]] = field(default_factory=dict)
+    viewpoints: dict[tuple[int, int], list[int]] = field(default_factory=lambda: defaultdict(list))
+    """For each class and mixture component, the positions of the searched images that chose it."""
+
+
+def crop(photo: Image.Image, box: Box) -> Image.Image:
+    """A square around a box, with some context, inside the photo."""
+    width, height = photo.size
+    side = max(CONTEXT * (width * height) ** 0.5, (box[2] - box[0]) * width, (box[3] - box[1]) * height)
+    side = min(side, width, height)
+    left = float(np.clip((box[0] + box[2]) / 2 * width - side / 2, 0, width - side))
+    top = float(np.clip((box[1] + box[3]) / 2 * height - side / 2, 0, height - side))
+    region = (left, top, min(width, left + side), min(height, top + side))
+    return photo.resize((PATCH_SIDE, PATCH_SIDE), Image.Resampling.BICUBIC, region)
+
+
+def _searched(labels: np.ndarray, classes: int, only: np.ndarray | None) -> np.ndarray:
+    """An even sample of each class that matters, so that the search does not grow with the data."""
+    groups = rows_by_label(labels + 1, classes + 1)  # the first holds images of no known class
+    groups = [rows for rows in (groups if only is None else [groups[label + 1] for label in only]) if len(rows)]
+    most = max(MAX_SEARCHED // max(1, len(groups)), MAX_SEARCHED_A_CLASS)
+    return np.sort(np.concatenate([rows[evenly_spaced(len(rows), most)] for rows in groups] or [labels[:0]]))
+
+
+class _Candidates(NamedTuple):
+    """Places where each of W wanted parts was found."""
+
+    match: Tensor  # (n, W), minus infinity in an image of the wrong class
+    image: Tensor  # (n, W)
+    box: Tensor  # (n, W, 4)
+
+    def best_with(self, more: "_Candidates") -> "_Candidates":
+        """The NEAREST best of these and of `more`, for each part."""
+        match, image, box = (torch.cat(pair) for pair in zip(self, more))
+        order = match.argsort(dim=0, descending=True, stable=True)[:NEAREST]
+        return _Candidates(match.gather(0, order), image.gather(0, order), box.take_along_dim(order[..., None], 0))
+
+
+@torch.no_grad()
+def find_top_patches(
+    classifier: Classifier,
+    backbone: FeatureExtractor,
+    images: Images,
+    wanted: Sequence[Wanted],
+    viewpoints: bool = False,
+) -> TopPatches:
+    """The NEAREST best patches for each wanted part, one an image, and if asked each image's viewpoint."""
+    result, wanted = TopPatches(), list(dict.fromkeys(wanted))
+    classes = classifier.record.classes
+    labels = np.append(find_classes(images.index.classes, classes), -1)[images.index.labels]
+    parts, owners = np.array(wanted, np.int64).reshape(-1, 2).T
+    rows = _searched(labels, len(classes), None if viewpoints or ANY_CLASS in owners else np.unique(owners))
+    if len(rows) == 0:
+        return result
+    sample, columns = images.select(rows), to_device(parts.copy(), backbone.device)
+    backbone.check(sample)
+    best = _Candidates(torch.zeros(0, len(wanted)), torch.zeros(0, len(wanted)).long(), torch.zeros(0, len(wanted), 4))
+    for batch in backbone.batches(sample, "Finding patches"):
+        maps, own = classifier.maps(batch.arrays), labels[rows[batch.positions]]
+        match, box = (tensor[:, columns].cpu() for tensor in classifier.head.match_parts(maps))
+        wrong_class = torch.from_numpy((owners != ANY_CLASS) & (owners != own[:, None]))
+        image = torch.from_numpy(batch.positions)[:, None].expand_as(match)
+        best = best.best_with(_Candidates(match.masked_fill(wrong_class, -torch.inf), image, box))
+        views = classifier.head.viewpoints(maps, to_device(own.clip(0), backbone.device)) if viewpoints else None
+        for label, view, row in zip(own.tolist(), [] if views is None else views.tolist(), rows[batch.positions]):
+            if label >= 0:
+                result.viewpoints[label, view].append(int(row))
+
+    photo = lru_cache(32)(lambda i: sample.picture(i).rgb)
+
+    def patch(rank: int, column: int) -> Patch:
+        i, box = int(best.image[rank, column]), as_box(best.box[rank, column])
+        label = [*sample.index.classes, None][sample.index.labels[i]]
+        return Patch(sample.index.names[i], label, float(best.match[rank, column]), box, crop(photo(i), box))
+
+    for column, key in enumerate(wanted):
+        result.patches[key] = [patch(rank, column) for rank in range(int(best.match[:, column].isfinite().sum()))]
+    return result

@@ -1,1 +1,0 @@
-"""Backbones, and feature maps from them or from artifacts."""

@@ -1,0 +1,28 @@
+"""Classifier heads: from feature maps to class scores. These names are what a new head is written against."""
+
+from typing import TYPE_CHECKING
+
+from cbctool.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics
+    from cbctool.heads.lattice import cell_boxes
+    from cbctool.heads.objective import Objective
+    from cbctool.heads.registry import register_head
+
+__all__ = [
+    "Attribution",
+    "FitContext",
+    "Head",
+    "HeadOutput",
+    "Objective",
+    "Part",
+    "PartStatistics",
+    "cell_boxes",
+    "register_head",
+]
+__getattr__, __dir__ = lazy_exports(
+    __name__,
+    dict.fromkeys(["Attribution", "FitContext", "Head", "HeadOutput", "Part", "PartStatistics"], "base")
+    | {"cell_boxes": "lattice", "Objective": "objective", "register_head": "registry"},
+)

@@ -1,0 +1,119 @@
+"""The one interface that every classifier head meets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from cbctool.heads.dataset import FeatureDataset, Maps
+from cbctool.heads.lattice import Box
+from cbctool.heads.objective import Objective
+from cbctool.option_groups.base import Group, Options
+
+
+class HeadOutput(NamedTuple):
+    """A head's answer for a batch."""
+
+    scores: Tensor  # (B, C)
+    occlusion: Tensor | None = None  # (B, H, W), positive where the predicted class looks hidden
+
+
+@dataclass
+class Part:
+    """What one part did for one class in one image."""
+
+    number: int
+    contribution: float
+    """Its term of the class's score."""
+    box: Box
+    match: float
+    """The cosine between the part and the image in the box."""
+    against: float = 0.0
+    """For a CBC, its term of one minus the score."""
+    negative: bool = False
+    """Whether the class expects the part to be absent."""
+
+
+@dataclass
+class Attribution:
+    """A class's score for one image, taken apart: `baseline` plus the parts, and plus the cells, each make `score`."""
+
+    score: float
+    baseline: float = 0.0
+    parts: list[Part] = field(default_factory=list)
+    cells: np.ndarray | None = None  # (H, W)
+    occlusion: np.ndarray | None = None  # (H, W)
+    viewpoint: int | None = None
+
+
+class PartStatistics(NamedTuple):
+    """What a graph is made from."""
+
+    reliance: np.ndarray  # (C, parts) in [0, 1]
+    weights: np.ndarray | None = None  # (C, any): the raw class weights behind it, if there are any
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """What a head is initialised and trained from."""
+
+    data: FeatureDataset
+    """The images to fit."""
+    validation: FeatureDataset
+    """The held-out images or, if there are none, a sample of the fitted ones."""
+    seed: int
+    groups: Sequence[Options]
+    """The loop's options, and those that the head was registered with."""
+    open_features: Callable[[Path], FeatureDataset]
+    """Gives the features, in the same space, of other data that an option names."""
+    everything: FeatureDataset
+    """The fitted and the held-out images, for steps that use no labels."""
+
+    def options(self, kind: type[Group]) -> Group:
+        """One group of options."""
+        return next(group for group in self.groups if isinstance(group, kind))
+
+
+class Head(nn.Module, ABC):
+    """Feature maps -> class scores. A stored head is rebuilt as `cls(settings, state_dict)`."""
+
+    takes_several_layers = False
+    """If not, it gets the deepest layer alone."""
+
+    def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
+        """`settings` is anything that JSON can hold. A subclass takes its parameters and buffers from `state`."""
+        super().__init__()
+        self.settings = settings
+
+    @classmethod
+    @abstractmethod
+    def initialise(cls, context: FitContext) -> Self:
+        """The head that training starts from."""
+
+    @abstractmethod
+    def forward(self, maps: Maps) -> HeadOutput:
+        """Score a batch."""
+
+    @abstractmethod
+    def attribute(self, maps: Maps, label: int) -> Attribution:
+        """Why the first image of the batch scores as it does for a class."""
+
+    @abstractmethod
+    def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        """Each part's best cosine in each image (B, parts), and the box where it is (B, parts, 4)."""
+
+    @abstractmethod
+    def part_statistics(self) -> PartStatistics:
+        """How much each class relies on each part."""
+
+    def objective(self, context: FitContext) -> Objective:
+        """How the head is trained. By default, on the cross-entropy of its scores."""
+        return Objective(self, context)
+
+    def viewpoints(self, maps: Maps, labels: Tensor) -> Tensor | None:
+        """Which mixture component of its class explains each image best (B,), for a head that has them."""
+        return None

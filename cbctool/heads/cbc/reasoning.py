@@ -1,0 +1,98 @@
+"""The equations of classification by components."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cbctool.heads.lattice import blur
+from cbctool.runtime.device import blocks, project
+
+
+def in_context(maps: Tensor, sigma: float, context: float) -> Tensor:
+    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same.
+
+    The best of many single cells is a noisy measure of whether a part is there.
+    """
+    if not (sigma or context):
+        return maps
+    _, height, width, _ = maps.shape
+    mixing = blur(torch.eye(height * width, device=maps.device, dtype=maps.dtype), height, sigma) * (1 - context)
+    return ((mixing + context / (height * width)) @ maps.flatten(1, 2)).view(maps.shape)
+
+
+def windows(maps: Tensor, side: int) -> Tensor:
+    """Every side x side window as one unit vector. (B, H, W, D) -> (B, P, side * side * D)."""
+    if side == 1:
+        return F.normalize(maps.flatten(1, 2), dim=-1)
+    patches = maps.unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
+    return F.normalize(patches.flatten(3).flatten(1, 2), dim=-1)
+
+
+def unit_components(components: Tensor) -> Tensor:
+    """Each component, over its whole window, at unit length. (K, side, side, D) -> the same."""
+    return F.normalize(components.flatten(1), dim=-1).view_as(components)
+
+
+def best_windows(patches: Tensor, components: Tensor) -> tuple[Tensor, Tensor]:
+    """Each component's highest cosine in each image, and where. (B, P, E), (K, E) -> (B, K) twice."""
+    values, positions = [], []
+    for block in blocks(patches.shape[0], patches.shape[1] * len(components), patches.device):
+        cosines = project(patches[block], components)[:, None].permute(0, 3, 1, 2)  # (B, K, 1, P), channels last
+        best, where = F.max_pool2d(cosines, (1, patches.shape[1]), return_indices=True)  # vectorised, unlike `max`
+        values.append(best.flatten(1))
+        positions.append(where.flatten(1))
+    return torch.cat(values), torch.cat(positions)
+
+
+class _BestCosine(torch.autograd.Function):
+    """Only the winning window has a gradient, so the backward pass costs 1 / P of the forward one."""
+
+    @staticmethod
+    def forward(context: Any, patches: Tensor, components: Tensor) -> Tensor:
+        best, where = best_windows(patches, components)
+        context.save_for_backward(patches, components, where)
+        return best
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor]:
+        patches, components, where = context.saved_tensors
+        batch, positions, _ = patches.shape
+        winners = (where + positions * torch.arange(batch, device=where.device)[:, None]).T.contiguous()  # (K, B)
+        weights = gradient.T.contiguous()
+        to_components = F.embedding_bag(winners, patches.detach().flatten(0, 1), mode="sum", per_sample_weights=weights)
+        if not context.needs_input_grad[0]:
+            return None, to_components
+        routed = gradient.new_zeros(batch, positions, len(components)).scatter_(1, where[:, None], gradient[:, None])
+        return routed @ components, to_components
+
+
+def detect(patches: Tensor, components: Tensor) -> Tensor:
+    """d_k = max_p ReLU(cosine(window_p, component_k)). (B, P, E) of unit length, (K, E) -> (B, K)."""
+    directions = F.normalize(components, dim=-1)
+    if torch.compiler.is_exporting():
+        return (patches @ directions.T).amax(1).clamp(0, 1)
+    best: Tensor = _BestCosine.apply(patches, directions)
+    return best.clamp(0, 1)
+
+
+def reasoning(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """r+ = a, r- = (1 - a) b and r0 = (1 - a)(1 - b), which sum to 1. All (C, K)."""
+    return a, (1 - a) * b, (1 - a) * (1 - b)
+
+
+def class_probabilities(detections: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """p_c = sum_k (d_k r+ + (1 - d_k) r-) / sum_k (r+ + r-). (B, K), (C, K), (C, K) -> (B, C).
+
+    A class that is indifferent to every component has probability 0.
+    """
+    positive, negative, _ = reasoning(a, b)
+    agreement = detections @ (positive - negative).T + negative.sum(1)
+    return (agreement / (positive + negative).sum(1).clamp_min(1e-6)).clamp(0, 1)
+
+
+def margin_loss(probabilities: Tensor, labels: Tensor, margin: float) -> Tensor:
+    """max(0, best wrong p - true p + margin). (B, C), (B,) -> (B,)."""
+    true = probabilities.gather(1, labels[:, None])[:, 0]
+    return F.relu(probabilities.scatter(1, labels[:, None], -1.0).amax(1) - true + margin)

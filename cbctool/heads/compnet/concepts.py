@@ -1,0 +1,113 @@
+"""Visual concepts: a von Mises-Fisher mixture over unit feature vectors, with one concentration for all."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cbctool.errors import InputError
+from cbctool.heads.compnet.options import ConceptOptions
+from cbctool.heads.dataset import FeatureDataset
+from cbctool.runtime import distributed
+from cbctool.runtime.device import blocks, project
+from cbctool.runtime.progress import log, track
+
+SEEDING_VECTORS = 8  # a concept
+KAPPAS = (15, 100)
+TOLERANCE = 1e-3
+MIN_EXPONENT = -60.0  # lower ones would give denormal numbers, which are very slow
+
+
+@dataclass
+class Statistics:
+    """What an M-step needs. Those of two sets of vectors add up to those of their union."""
+
+    sums: Tensor  # (K, D) of responsibility times vector
+    vectors: Tensor  # how many there are
+    log_likelihood: Tensor
+    best_cosine: Tensor  # the sum of each vector's highest cosine
+
+
+@dataclass
+class Concepts:
+    """One layer's concepts."""
+
+    mu: Tensor  # (K, D)
+    kappa: float
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+def expect(vectors: Tensor, mu: Tensor, kappa: float) -> Statistics:
+    """The E-step, with responsibilities softmax_k(kappa mu_k . f). (n, D), (K, D).
+
+    The log-likelihood is log sum_k exp(kappa mu_k . f) / K, without the density's constant.
+    """
+    statistics = Statistics(torch.zeros_like(mu), mu.new_tensor(len(vectors)), mu.new_zeros(()), mu.new_zeros(()))
+    for rows in blocks(len(vectors), len(mu), mu.device):
+        block = vectors[rows]
+        weights = project(block, mu)
+        best = weights.amax(1, keepdim=True)
+        total = weights.sub_(best).mul_(kappa).clamp_min_(MIN_EXPONENT).exp_().sum(1, keepdim=True)
+        statistics.sums.addmm_(weights.div_(total).T, block)
+        statistics.log_likelihood += (total.log() + kappa * best - math.log(len(mu))).sum()
+        statistics.best_cosine += best.sum()
+    return statistics
+
+
+def maximise(statistics: Statistics, mu: Tensor) -> Tensor:
+    """The M-step: mu_k is its weighted sum, normalised. A concept that explains nothing stays."""
+    length = statistics.sums.norm(dim=1, keepdim=True)
+    return torch.where(length > 1e-12, statistics.sums / length, mu)
+
+
+def seeds(vectors: Tensor, amount: int, random: np.random.Generator) -> Tensor:
+    """k-means++ on the sphere. Fewer than `amount` if the vectors have fewer distinct directions."""
+    vectors = vectors.cpu()
+    distance = (vectors.norm(dim=1) > 0.5).float() * 2
+    chosen: list[int] = []
+    while len(chosen) < amount and float(distance.max()) > 1e-4:
+        chosen.append(int((distance / torch.from_numpy(random.exponential(size=len(distance)))).argmax()))
+        distance = torch.minimum(distance, F.threshold(1 - vectors @ vectors[chosen[-1]], 1e-4, 0))
+    return vectors[chosen]
+
+
+def choose_kappa(vectors: Tensor, mu: Tensor) -> float:
+    """A quarter of the features' effective dimension, 1 / the variance of a vector's cosines with the concepts.
+
+    That is about 30 for VGG-16 and 50 for ResNet-50, near the authors' settings, and 16 for DINOv2.
+    """
+    means = maximise(expect(vectors, mu, KAPPAS[1] * 10), mu)
+    deviation = float(project(vectors, means).std(1, correction=0).mean())
+    return float(np.clip(round(0.25 / max(deviation**2, 1e-6)), *KAPPAS))
+
+
+def fit(vectors: Tensor, mu: Tensor, kappa: float, iterations: int) -> tuple[Tensor, list[dict[str, float]]]:
+    """EM from `mu` over the vectors of all processes, and the mean figures that each iteration started from."""
+    history: list[dict[str, float]] = []
+    for iteration in track(range(iterations), "Learning concepts", iterations):
+        statistics = expect(vectors, mu, kappa)
+        distributed.all_reduce(*vars(statistics).values())
+        mu = maximise(statistics, mu)
+        log_likelihood = float(statistics.log_likelihood / statistics.vectors)
+        best_cosine = float(statistics.best_cosine / statistics.vectors)
+        history.append({"iteration": iteration, "log_likelihood": log_likelihood, "best_cosine": best_cosine})
+        if iteration and history[-1]["log_likelihood"] - history[-2]["log_likelihood"] < TOLERANCE:
+            break
+    return mu, history
+
+
+def learn_concepts(data: FeatureDataset, layer: int, options: ConceptOptions, seed: int) -> Concepts:
+    """One layer's concepts."""
+    candidates = data.vectors(layer, max(4096, SEEDING_VECTORS * options.concepts), seed)
+    mu = seeds(candidates, options.concepts, np.random.default_rng(seed)).to(data.device)
+    if len(mu) == 0:
+        raise InputError("every feature vector is zero, so there are no concepts; are the images blank?")
+    if len(mu) < options.concepts:
+        log.warning(f"the data has too few distinct feature vectors for {options.concepts} concepts; using {len(mu)}")
+    vectors = data.vectors(layer, options.sample * options.concepts, seed, distributed.rank(), distributed.world_size())
+    kappa = options.kappa or choose_kappa(candidates, mu)
+    mu, history = fit(vectors, mu, kappa, options.iterations)
+    return Concepts(mu, kappa, history)

@@ -1,0 +1,48 @@
+"""From the object and occluder terms to class scores."""
+
+import math
+
+import torch
+from torch import Tensor
+
+TIE_WEIGHT = 1e-3
+
+
+def emphasis(lengths: Tensor) -> Tensor:
+    """w_p = |f_p| / mean_p |f_p|. Where a backbone responds weakly, the direction of f_p is mostly noise. (P, ...)."""
+    return lengths / lengths.mean(0)
+
+
+def component_scores(log_ratio: Tensor, weights: Tensor) -> Tensor:
+    """mean_p w_p (max(E_p, O_p) - O_p), from the log ratio E - O. (P, B, J), (P, B, 1) -> (B, J).
+
+    O is the same for every class, so leaving it out changes no decision. Where the occluder wins every position
+    all classes would tie at 0; there the score is a small multiple of the mean log ratio, which orders them by E.
+    """
+    gain = log_ratio.clamp_min(0).mul_(weights).mean(0)
+    return torch.where(gain > 0, gain, TIE_WEIGHT * log_ratio.mean(0))
+
+
+def position_terms(log_ratio: Tensor, weights: Tensor) -> Tensor:
+    """Each position's term of `component_scores`. (P,), (P,) -> (P,)."""
+    return (log_ratio.relu() * weights if (log_ratio > 0).any() else TIE_WEIGHT * log_ratio) / len(log_ratio)
+
+
+def occlusion_map(log_ratio: Tensor, contrast: float) -> Tensor:
+    """O_p - E_p + contrast times the log ratio that the best tenth of the image reaches. (P, B) -> (P, B).
+
+    An unusual or heavily hidden object is explained less well everywhere, its visible parts included, so a position
+    is judged against the same image's best ones.
+    """
+    return contrast * log_ratio.topk(math.ceil(len(log_ratio) / 10), dim=0).values[-1] - log_ratio
+
+
+def class_scores(scores: Tensor, owner: Tensor, classes: int) -> Tensor:
+    """Each class's best component's score. (B, J), (J,) -> (B, C)."""
+    empty = scores.new_full((scores.shape[0], classes), -torch.inf)
+    return empty.scatter_reduce(1, owner.expand_as(scores), scores, "amax")
+
+
+def best_components(scores: Tensor, owner: Tensor, labels: Tensor) -> Tensor:
+    """The best component of each image's given class. (B, J), (J,), (B,) -> (B,)."""
+    return scores.masked_fill(owner != labels[:, None], -torch.inf).argmax(1)

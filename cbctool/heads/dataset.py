@@ -1,0 +1,95 @@
+"""What fitting needs from training data, wherever that is kept."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cbctool.runtime.device import to_device
+
+Maps = Sequence[Tensor]
+"""For each layer, the deepest last, a batch of feature maps (B, H, W, D)."""
+VECTORS_AN_IMAGE = 16
+
+
+class FeatureDataset(ABC):
+    """Labelled images as feature maps, in any order and any number of times."""
+
+    classes: int
+    labels: np.ndarray  # (N,)
+    rows: np.ndarray  # (N,) each image's row in the source
+    shapes: list[list[int]]  # [H, W, D] of each layer
+    device: torch.device
+    batch_size: int
+    backbone: nn.Module | None = None
+    """The network that makes the maps, if it is to be trained too."""
+
+    @abstractmethod
+    def read_rows(self, batches: Sequence[np.ndarray], epoch: int | None) -> Iterator[Maps]:
+        """The float32 maps of each batch of the source's rows."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator[tuple[Maps, Tensor]]:
+        """Maps and labels, a batch at a time and in order."""
+        batches = self.batches()
+        return zip(self.read(batches), map(self.labels_of, batches))
+
+    def batches(self) -> list[np.ndarray]:
+        """The positions of the images, a batch at a time."""
+        return [
+            np.arange(start, min(start + self.batch_size, len(self))) for start in range(0, len(self), self.batch_size)
+        ]
+
+    def read(self, batches: Sequence[np.ndarray], epoch: int | None = None) -> Iterator[Maps]:
+        """The maps of each batch of positions. Training passes its epoch, which seeds any augmentation."""
+        return self.read_rows([self.rows[batch] for batch in batches], epoch)
+
+    def labels_of(self, positions: np.ndarray) -> Tensor:
+        """Labels on the device."""
+        return to_device(self.labels[positions], self.device)
+
+    def subset(self, which: np.ndarray | slice) -> Self:
+        """Some of the images."""
+        chosen = copy.copy(self)
+        chosen.labels, chosen.rows = self.labels[which], self.rows[which]
+        return chosen
+
+    def thinned(self, most: int) -> Self:
+        """At most this many of the images, evenly spaced."""
+        return self.subset(slice(None, None, max(1, -(-len(self) // most))))
+
+    def sample(self, most: int, random: np.random.Generator) -> Self:
+        """At most this many of the images, in random order."""
+        return self.subset(random.permutation(len(self))[:most])
+
+    def of_class(self, label: int) -> Self:
+        """The images of one class."""
+        return self.subset(self.labels == label)
+
+    def balanced(self, most_a_class: int, seed: int) -> Self:
+        """A random sample with at most this many images of each class, in order."""
+        random = np.random.default_rng(seed)
+        members = (np.flatnonzero(self.labels == label) for label in range(self.classes))
+        return self.subset(np.sort(np.concatenate([random.permutation(own)[:most_a_class] for own in members])))
+
+    @torch.no_grad()
+    def vectors(self, layer: int, amount: int, seed: int, part: int = 0, parts: int = 1) -> Tensor:
+        """A random sample of about `amount` unit feature vectors (n, D), or one of several parts of that sample."""
+        height, width, depth = self.shapes[layer]
+        random = np.random.default_rng(seed)
+        images = np.sort(random.permutation(len(self))[: max(1, amount // VECTORS_AN_IMAGE)])
+        each = min(height * width, -(-amount // len(images)))
+        cells = np.stack([random.permutation(height * width)[:each] for _ in images])[part::parts]
+        mine = self.subset(images[part::parts])
+        sample = torch.empty(len(mine), each, depth, device=self.device)
+        for batch, (maps, _) in zip(mine.batches(), mine):
+            chosen = maps[layer].flatten(1, 2).take_along_dim(to_device(cells[batch, :, None], self.device), 1)
+            sample[batch[0] : batch[-1] + 1] = F.normalize(chosen, dim=-1)
+        return sample.flatten(0, 1)

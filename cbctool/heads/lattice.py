@@ -1,0 +1,49 @@
+"""Positions on a lattice of features."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the image's width and height."""
+
+
+def blur(values: Tensor, height: int, sigma: float) -> Tensor:
+    """A Gaussian mean over neighbouring positions, of `sigma` 14ths of the side. (P, ...) -> the same."""
+    if sigma == 0:
+        return values
+
+    def kernel(side: int) -> Tensor:
+        steps = torch.arange(side, device=values.device, dtype=values.dtype) * (14 / side / sigma)
+        weights = (-0.5 * (steps[:, None] - steps).square()).softmax(1)
+        return weights.masked_fill(weights < 1e-12, 0)  # denormal numbers are slow
+
+    width = len(values) // height
+    down = kernel(height) @ values.reshape(height, -1)
+    return (kernel(width) @ down.view(height, width, -1)).reshape(values.shape)
+
+
+def resampled(maps: Tensor, shape: Sequence[int], mode: str = "bilinear") -> Tensor:
+    """Maps (B, H, W) on another lattice over the same image."""
+    return maps if list(maps.shape[1:]) == list(shape) else F.interpolate(maps[:, None], shape, mode=mode)[:, 0]
+
+
+def finest(shapes: Iterable[Sequence[int]]) -> Sequence[int]:
+    """Of several lattices' (H, W), the one with most cells."""
+    return max(shapes, key=math.prod)
+
+
+def cell_boxes(positions: Tensor, height: int, width: int, window: int = 1) -> Tensor:
+    """The boxes of windows, numbered row by row, on a lattice. (...) -> (..., 4)."""
+    across = width - window + 1
+    x, y = positions % across, positions // across
+    return torch.stack([x / width, y / height, (x + window) / width, (y + window) / height], dim=-1)
+
+
+def as_box(box: Tensor) -> Box:
+    """A tensor of four as plain numbers."""
+    left, top, right, bottom = box.tolist()
+    return left, top, right, bottom

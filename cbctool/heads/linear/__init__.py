@@ -1,0 +1,1 @@
+"""The baseline: a linear layer on the mean feature."""

@@ -1,1 +1,0 @@
-"""The classifier heads and their fitting. Tensors in, tensors out."""

@@ -1,0 +1,122 @@
+"""The groups of options that belong to no head."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cbctool.option_groups.base import Options, option
+
+DEFAULT_BACKBONE = "dinov2"
+DEFAULT_SIZE = 224
+DEFAULT_THRESHOLD = 0.8
+Kind = Literal["white", "noise", "texture", "object"]
+Level = Literal["L0", "L1", "L2", "L3"]
+PlotFormat = Literal["png", "svg", "pdf"]
+GraphFormat = Literal["gml", "graphml", "dot", "json", "html", "svg", "png", "pdf"]
+
+
+@dataclass(frozen=True)
+class Reading(Options):
+    """Which images of a data set to take."""
+
+    split: str | None = option(
+        None, "The split to take, or 'all'. Default: train for fitting; test, else val, for testing.", metavar="NAME"
+    )
+    classes: list[str] = option([], "Take only these classes (comma-separated, or repeat the option).", metavar="NAMES")
+    masks: Path | None = option(None, "Occlusion masks that mirror the image tree by stem.", metavar="DIR")
+    crop: bool = option(True, "Crop each image to its box, where the data set gives one.")
+    skip_bad: bool = option(False, "Leave out unreadable photos, and list them, instead of stopping.")
+
+
+@dataclass(frozen=True)
+class Extraction(Options):
+    """How images become features."""
+
+    backbone: str | None = option(
+        None,
+        "dinov2 (the default), vgg16, resnet50, densenet121, resnet18, pixels, or any timm model's name.",
+        metavar="NAME",
+    )
+    layer: list[str] = option([], "A layer to use; repeat it for several. Default: the deepest.", metavar="NAME")
+    size: int | None = option(None, f"The side in pixels that images are warped to. Default: {DEFAULT_SIZE}.", 8, 2048)
+    weights: Path | None = option(None, "The backbone's weights, in place of the hub's.", metavar="FILE")
+
+
+@dataclass(frozen=True)
+class Compute(Options):
+    """Where the work runs."""
+
+    device: str | None = option(
+        None, "cpu, cuda, cuda:N or mps. Default: CUDA, else MPS, else the CPU.", metavar="NAME"
+    )
+    seed: int = option(0, "The seed of every random choice.", 0, 2**32 - 1)
+    batch_size: int | None = option(
+        None, "Images at a time; in train, images a step. Default: chosen for the task and the device.", 1
+    )
+    cache: float = option(0.5, "The share of a GPU's free memory in which features may be kept.", 0, 0.9)
+
+
+@dataclass(frozen=True)
+class Validation(Options):
+    """The training images that are kept from fitting."""
+
+    validation: float = option(0.1, "The share of each class held out to choose the epoch and calibrate.", 0, 0.5)
+
+
+@dataclass(frozen=True)
+class LoopOptions(Options):
+    """Gradient training of any head."""
+
+    head: str = option("cbc", "The classifier to train.")
+    fresh: bool = option(False, "With --head compnet: run learn-vcs and fit-em first.")
+    epochs: int | None = option(None, "Passes over the data. Default: chosen for the head and the data's size.", 0)
+    learning_rate: float | None = option(None, "One Adam rate for the whole head. Default: a rate a parameter.", 0)
+    finetune: bool = option(False, "Train the backbone too, and store it in the model. Needs images.")
+    backbone_rate: float | None = option(None, "The backbone's Adam rate. Default: 1e-4, transformers 1e-5.", 0)
+    augment: Literal["cutout", "cutpaste"] | None = option(
+        None, "Hide rectangles behind the mean colour, or behind patches of other training images. Needs images."
+    )
+    weight_decay: float = option(1e-4, "g1: the weight of the squared distance of the weights from their start.", 0)
+
+    def check(self) -> None:
+        if not self.finetune:
+            self.refuse("backbone_rate", needs="with --finetune")
+
+
+@dataclass(frozen=True)
+class OcclusionOptions(Options):
+    """Which conditions to make, and from what."""
+
+    kind: list[Kind] = option([], "An occluder kind; repeat it for several. Default: all that can be made.")
+    level: list[Level] = option([], "A level; repeat it for several. Default: L0 to L3.")
+    occluders: Path | None = option(None, "Transparent PNGs, or a VOC or COCO set with segmentations.", metavar="DIR")
+    textures: Path | None = option(None, "Texture photos. Default: generated textures.", metavar="DIR")
+    size: int = option(DEFAULT_SIZE, "The side in pixels that images are warped to.", 16, 2048)
+    seed: int = option(0, "The seed of every random choice.", 0, 2**32 - 1)
+
+    def check(self) -> None:
+        for name, kind in (("occluders", "object"), ("textures", "texture")):
+            if (self.kind and kind not in self.kind) or set(self.level) == {"L0"}:
+                self.refuse(name, needs=f"with --kind {kind}, at a level above L0")
+
+
+@dataclass(frozen=True)
+class GraphOptions(Options):
+    """Which classes count as sharing a part."""
+
+    threshold: float | None = option(
+        None, f"Classes share a part when both rely on it more than this. Default: {DEFAULT_THRESHOLD}.", 0, 1
+    )
+    top: int | None = option(None, "Keep only this many of the strongest edges.", 1)
+    min_support: float = option(0.0, "With several models, the least share of them that must have an edge.", 0, 1)
+    rule: Literal["reliance", "softmax"] = option(
+        "reliance", "Use the model's stored reliance, or the paper's softmax over each class's weights."
+    )
+
+
+@dataclass(frozen=True)
+class Naming(Options):
+    """How classes find their place in a taxonomy."""
+
+    synsets: Path | None = option(None, "A YAML or TSV map from class names to synsets or wnids.", metavar="FILE")
+    hierarchy: Path | None = option(None, "Your own taxonomy, as rows of child and parent.", metavar="FILE")

@@ -1,0 +1,79 @@
+"""Several processes under torchrun. Alone, every function here does nothing."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from cbctool.runtime.progress import track
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[None]:
+    """Join the group that torchrun set up, unless there is none or the caller has already joined it."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ or dist.is_initialized():
+        yield
+        return
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=timedelta(hours=12))  # ranks wait while others fit whole classes
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+def rank() -> int:
+    """This process's number, from 0."""
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def world_size() -> int:
+    """How many processes there are."""
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def all_reduce(*statistics: Tensor) -> None:
+    """Replace each tensor with its sum over all processes."""
+    if dist.is_initialized():
+        for tensor in statistics:
+            dist.all_reduce(tensor)
+
+
+def broadcast(value: T) -> T:
+    """Rank 0's value."""
+    box = [value]
+    if dist.is_initialized():
+        dist.broadcast_object_list(box)
+    return box[0]
+
+
+def all_gather(mine: list[T]) -> list[T]:
+    """The whole list, given that each process made items `rank()::world_size()` of it."""
+    if not dist.is_initialized():
+        return mine
+    parts: list[list[T]] = [[] for _ in range(world_size())]
+    dist.all_gather_object(parts, mine)
+    return [parts[i % world_size()][i // world_size()] for i in range(sum(map(len, parts)))]
+
+
+def shared_map(function: Callable[[U], T], items: Sequence[U], description: str) -> list[T]:
+    """`function` of every item, with the processes taking the items in turn."""
+    mine = items[rank() :: world_size()]
+    return all_gather([function(item) for item in track(mine, description, len(mine))])
+
+
+def all_reduce_gradients(parameters: list[Tensor]) -> None:
+    """Sum gradients over all processes in one message. A process that had no images has none of its own."""
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    flat = torch.cat([gradient.reshape(-1) for gradient in gradients])
+    all_reduce(flat)
+    for parameter, gradient, total in zip(parameters, gradients, flat.split([p.numel() for p in parameters])):
+        parameter.grad = gradient.copy_(total.view(parameter.shape))

@@ -1,0 +1,73 @@
+"""Feature spaces: everything that decides what a feature vector means."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from cbctool.errors import InputError, listing
+from cbctool.store.container import Artifact, Writer
+from cbctool.store.index import digest_of
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """A backbone, its preprocessing and some of its layers."""
+
+    backbone: str
+    weights_digest: str
+    size: int
+    mean: list[float]
+    std: list[float]
+    shapes: dict[str, list[int]]  # layer -> [H, W, D], in the order in which the network computes them
+    weights: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    """The backbone's weights, if they were changed or came from a file."""
+
+    @property
+    def layers(self) -> list[str]:
+        """The layers, the deepest last."""
+        return list(self.shapes)
+
+    @property
+    def network(self) -> str:
+        """A digest of all but the layers: spaces that share it can be extracted in one pass."""
+        return digest_of([self.weights_digest, self.size, self.mean, self.std])
+
+    def fingerprint(self, layer: str) -> str:
+        """Features belong together when this is the same, whichever images made them."""
+        return digest_of([self.network, layer])
+
+    def __str__(self) -> str:
+        return f"{self.backbone} {'+'.join(self.layers)} at {self.size} px (weights {self.weights_digest[:8]})"
+
+    def pick(self, layers: list[str]) -> "FeatureSpec":
+        """The same space with only these layers, or all if none are named."""
+        if missing := [layer for layer in layers if layer not in self.shapes]:
+            raise InputError(f"there is no layer {listing(missing)} in {self}; choose from those, or extract it")
+        return (
+            replace(self, shapes={name: shape for name, shape in self.shapes.items() if name in layers})
+            if layers
+            else self
+        )
+
+    def holds(self, other: "FeatureSpec") -> bool:
+        """Whether features of this space include those of the other."""
+        return self.network == other.network and other.shapes.keys() <= self.shapes.keys()
+
+    def describe(self) -> dict[str, Any]:
+        """All but the weights, as JSON."""
+        described = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "weights"}
+        fingerprints = {layer: self.fingerprint(layer) for layer in self.layers}
+        return described | {"layers": self.layers, "fingerprints": fingerprints}
+
+    def write(self, writer: Writer, prefix: str = "") -> dict[str, Any]:
+        """Store the weights, and return the description for the artifact's metadata."""
+        writer.arrays(self.weights, f"{prefix}backbone/")
+        return self.describe()
+
+    @staticmethod
+    def read(artifact: Artifact, described: dict[str, Any], prefix: str = "", weights: bool = True) -> "FeatureSpec":
+        """The inverse of `write`."""
+        values = {name: value for name, value in described.items() if name not in ("fingerprints", "layers")}
+        values["shapes"] = {layer: described["shapes"][layer] for layer in described["layers"]}
+        return FeatureSpec(**values, weights=artifact.arrays(f"{prefix}backbone/") if weights else {})
