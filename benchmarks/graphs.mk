@@ -18,7 +18,7 @@ PRESETS  := $(dir $(lastword $(MAKEFILE_LIST)))presets
 # A study is a folder DATASET-BACKBONE.
 I := $(OUT)/imagenet-resnet50
 imagenet: $(I)/accuracy.tsv $(SEEDS:%=$(I)/cbc-%.score.tsv) $(I)/linear-0.score.tsv $(I)/stable.score.tsv
-cub: $(foreach backbone,densenet121 dinov2,$(addprefix $(OUT)/cub-$(backbone)/,accuracy.tsv support.gml))
+cub: $(foreach backbone,densenet121 dinov2-reg,$(addprefix $(OUT)/cub-$(backbone)/,accuracy.tsv support.gml))
 paper: $(I)/paper.tsv $(OUT)/cub-densenet121/paper.tsv
 heads: $(OUT)/head.score.tsv $(OUT)/head-softmax.score.tsv
 

@@ -17,16 +17,18 @@ AUTHORS    := --config $(dir $(lastword $(MAKEFILE_LIST)))presets/compnet-author
 .SECONDEXPANSION:
 .PHONY: frozen finetuned
 
-frozen: $(OUT)/dinov2.tsv $(OUT)/vgg16.tsv
+frozen: $(OUT)/small.tsv $(OUT)/base.tsv $(OUT)/vgg16.tsv
 finetuned: $(OUT)/resnet18.tsv
 
 # A model is LAYERS-KIND.h5. These say which backbone and layers each LAYERS stands for.
 backbone = $(if $(filter pool% multi,$(1)),vgg16,$(1))
+named    = $(patsubst small,dinov2-reg,$(patsubst base,dinov2-base,$(1)))
 layers   = $(if $(filter pool%,$(1)),--layer $(1))
 features = $(OUT)/$(call backbone,$(1))/train.h5
 models   = $(foreach layers,$(1),$(2:%=$(OUT)/$(layers)-%.h5))
 
-dinov2_MODELS   := $(call models,dinov2,linear cbc hard soft gated-hard gated-soft background authors-em authors compnet)
+base_MODELS     := $(call models,base,linear compnet)
+small_MODELS    := $(call models,small,linear cbc hard soft gated-hard gated-soft background authors-em authors compnet)
 vgg16_MODELS    := $(call models,pool5,linear cbc) $(call models,pool4,hard soft gated-hard gated-soft) \
                    $(call models,pool4 pool5 multi,authors-em authors compnet)
 resnet18_MODELS := $(call models,resnet18,linear compnet tuned-linear tuned-cutout tuned-cutpaste tuned-cbc tuned-compnet)
@@ -37,7 +39,7 @@ $(OUT)/grid.h5:
 
 $(OUT)/%/train.h5:
 	@mkdir -p $(@D)
-	$(CBCTOOL) extract-features $(TRAIN) --backbone $* $(if $(filter vgg16,$*),--layer pool4 --layer pool5) -o $@
+	$(CBCTOOL) extract-features $(TRAIN) --backbone $(call named,$*) $(if $(filter vgg16,$*),--layer pool4 --layer pool5) -o $@
 
 $(OUT)/%/test.h5: $(OUT)/%/train.h5 | $(GRID)
 	$(CBCTOOL) extract-features $(GRID) --like $< -o $@
@@ -67,7 +69,7 @@ $(OUT)/%-cbc.h5: $$(call features,$$*)
 	$(CBCTOOL) train $< $(call layers,$*) --head cbc -o $@
 
 # The preset names VGG-16, so the other backbone and the single layers are named again here.
-authors = $(AUTHORS) --backbone $(call backbone,$(1)) $(if $(filter dinov2,$(1)),--layer last) $(call layers,$(1))
+authors = $(AUTHORS) --backbone $(call named,$(call backbone,$(1))) $(if $(filter small,$(1)),--layer last) $(call layers,$(1))
 
 $(OUT)/%-authors-em.h5: $$(call features,$$*)
 	$(CBCTOOL) learn-vcs $< $(call authors,$*) | $(CBCTOOL) fit-em $< $(AUTHORS) -o $@
@@ -75,7 +77,7 @@ $(OUT)/%-authors-em.h5: $$(call features,$$*)
 $(OUT)/%-authors.h5: $$(call features,$$*) $(OUT)/%-authors-em.h5
 	$(CBCTOOL) train $< -m $(lastword $^) $(call authors,$*) -o $@
 
-$(OUT)/dinov2-gated-%.h5: $(OUT)/dinov2-linear.h5 $(OUT)/dinov2-%.h5
+$(OUT)/small-gated-%.h5: $(OUT)/small-linear.h5 $(OUT)/small-%.h5
 	$(CBCTOOL) combine $^ -o $@
 
 $(OUT)/pool4-gated-%.h5: $(OUT)/pool5-linear.h5 $(OUT)/pool4-%.h5
@@ -86,7 +88,7 @@ $(OUT)/resnet18-tuned-%.h5: $$(if $$(filter compnet,$$*),$(OUT)/resnet18-soft.h5
 	    $(if $(filter cut%,$*),--head linear --augment $*,--head $*) -o $@
 
 # EXTRA has its own table, so that the mean is over the grid alone. Fine-tuned models each need their own features.
-$(OUT)/dinov2.tsv $(OUT)/vgg16.tsv: $(OUT)/%.tsv: $(OUT)/%/test.h5 $(if $(EXTRA),$(OUT)/%/extra.h5) $$($$*_MODELS)
+$(OUT)/small.tsv $(OUT)/base.tsv $(OUT)/vgg16.tsv: $(OUT)/%.tsv: $(OUT)/%/test.h5 $(if $(EXTRA),$(OUT)/%/extra.h5) $$($$*_MODELS)
 	$(if $(EXTRA),$(CBCTOOL) evaluate $(OUT)/$*/extra.h5 $($*_MODELS:%=-m %) -o $(OUT)/$*-extra.tsv)
 	$(CBCTOOL) evaluate $< $($*_MODELS:%=-m %) -o $@
 

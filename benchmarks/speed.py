@@ -23,6 +23,7 @@ from cbctool.heads.compnet import concepts
 from cbctool.heads.compnet.fitting import NO_FLOOR
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
 from cbctool.heads.compnet.scoring import class_scores
+from cbctool.heads.foreground import Foreground
 from cbctool.options import CbcOptions, ConceptOptions, Extraction, Reading
 from cbctool.runtime.device import choose_device, project
 from cbctool.runtime.files import replacing, resume_folder, scratch
@@ -63,15 +64,16 @@ def _scoring(classes: int, batch: int, square: int) -> Rows:
     alpha, beta = (3 * torch.randn(components, positions, CONCEPTS)).softmax(-1), torch.ones(1, CONCEPTS) / CONCEPTS
     state = {"mu": mu, "alpha": alpha.transpose(0, 1).contiguous(), "beta": beta, "floor": torch.tensor([NO_FLOOR])}
     state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
+    state["omega"] = torch.zeros(1)
     settings = {"kappa": KAPPA, "delta": None, "rho": RHO, "height": SIDE, "mixtures": [MIXTURES] * classes}
-    model = LayerModel(settings | {"coherence": 0, "emphasis": False, "contrast": 0}, state)
+    model = LayerModel(settings | {"coherence": 0, "emphasis": False, "contrast": 0, "background": 0, "own": 0}, state)
     output, few, matrix = LayerOutput(model, maps), 32 if classes < 10 else 4, torch.randn(square, square)
 
     def likelihoods() -> Iterator[Tensor]:
         return ((KAPPA * F.normalize(image.flatten(0, 1), dim=-1) @ mu.T).exp() for image in maps[:few])
 
     def from_code() -> Tensor:
-        scores = model.scores(output.code, model.occluder_term(output.code), output.weights)
+        scores, _ = model.scores(output.code, model.occluder_term(output.code), output.weights)
         return class_scores(scores, model.owner, classes)
 
     ready = list(likelihoods())
@@ -162,8 +164,9 @@ def cbc_step(options: argparse.Namespace) -> Rows:
     maps, labels = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,))
     for window in (1, 2):
         state = {"centre": torch.zeros(2048), "components": torch.randn(500, window, window, 2048)}
+        state |= Foreground.everywhere(2048).state_dict(prefix="foreground.") | {"thresholds": torch.zeros(500)}
         head = Cbc(
-            CbcOptions(dropout=0, blur=0, context=0).record(),
+            CbcOptions(softness=0).record(),
             state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)},
         )
 

@@ -114,7 +114,7 @@ class InMemory(FeatureDataset):
 
 
 def context_of(data, *groups):
-    return FitContext(data, data.thinned(2000), 0, [*groups, LoopOptions()], None, data)
+    return FitContext(data, data.thinned(2000), 0, [*groups, LoopOptions()], None)
 
 
 def randoms(amount):

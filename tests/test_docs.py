@@ -73,11 +73,11 @@ def new_user(cbctool, weights):
     shutil.copy(photo, "new.jpg")
     shutil.copy(FIXTURES / "synsets.yaml", ".")
     shutil.copytree(FIXTURES / "cutouts", "cutouts")
-    repository = Path("hub/models--timm--vit_small_patch14_dinov2.lvd142m")
+    repository = Path("hub/models--timm--vit_small_patch14_reg4_dinov2.lvd142m")
     for folder in ("refs", "snapshots/0"):
         (repository / folder).mkdir(parents=True)
     (repository / "refs/main").write_text("0")
-    (repository / "snapshots/0/model.safetensors").symlink_to(weights("vit_small_patch14_dinov2"))
+    (repository / "snapshots/0/model.safetensors").symlink_to(weights("vit_small_patch14_reg4_dinov2"))
     return {"HF_HUB_CACHE": str(Path("hub").absolute()), "HF_HUB_OFFLINE": "1"}
 
 
@@ -85,7 +85,7 @@ def test_the_readmes_examples_run(new_user):
     examples = [block for block in blocks("README.md", "sh") if block.startswith("cbctool")]
     output = shell("".join(examples), **new_user).out
     assert all(words in output for words in ("new.jpg\t", "L3-object", "chance_distance"))
-    assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 2
+    assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 3
 
 
 def test_the_python_examples_run(new_user):

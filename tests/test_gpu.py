@@ -10,7 +10,7 @@ from support import arrays_of, assert_same_arrays, context_of, randoms, shell
 from cbctool import load
 from cbctool.classifier import load_head
 from cbctool.data.inputs import open_data
-from cbctool.options import CbcOptions, Compute, Reading, TrainOptions
+from cbctool.options import CbcOptions, Reading, TrainOptions
 from cbctool.store.model import read_model
 from cbctool.training.datasets import StoredFeatures
 from cbctool.training.loop import Trainer
@@ -85,7 +85,7 @@ def test_a_training_step_never_waits_for_the_device(project, model):
     source, device, rows = open_data("train.h5", Reading()), torch.device("cuda"), np.arange(32)
     data = StoredFeatures(source, source.collection.spec, 0.5, device)
     objective = load_head(read_model(model)).to(device).objective(context_of(data, TrainOptions(), CbcOptions()))
-    trainer = Trainer(objective, data, data, TrainOptions(), Compute())
+    trainer = Trainer(objective, data, TrainOptions(), 1, 32, 0)
     before = [tensor.clone() for tensor in trainer.weights.values()]
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -13,8 +13,7 @@ train:
   anchor: 0
   dropout: 0
   weight-decay: 0
-  blur: 0
-  context: 0
+  softness: 0
   centre: false
 scg:
   threshold: 0.8

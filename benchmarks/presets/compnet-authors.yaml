@@ -7,6 +7,7 @@ learn-vcs:
   concepts: 512
   kappa: 30
 fit-em:
+  foreground: false
   mixtures: 4
   rho: 0.6
   floor: 0

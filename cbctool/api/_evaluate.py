@@ -15,6 +15,7 @@ def evaluate(
     data: Paths,
     models: Paths,
     *,
+    parts: bool = False,
     compare: StrPath | None = None,
     plot: StrPath | None = None,
     extraction: Extraction = Extraction(),
@@ -23,7 +24,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Accuracy and occluder localisation by condition, as `evaluate --json` gives them; for several, {"models": [...]}.
 
-    `compare` is a confusion matrix to correlate each model's with. `plot` gets accuracy, ROC curves and confusion.
+    `parts` measures the explanations too. `compare` is a confusion matrix to correlate each model's with.
+    `plot` gets accuracy, ROC curves and confusion.
     """
     check_plot(plot, [*as_list(data), *as_list(models), compare])
     loaded, sets = load_models(models, extraction, compute), open_each(data, reading, TESTING)
@@ -32,8 +34,9 @@ def evaluate(
     results = [
         {"model": model.name}
         | tally.summary()
+        | {"parts": tally.parts.summary() if parts else None}
         | {"confusion_correlation": None if other is None else confusion_correlation(tally.confusion, other)}
-        for model, tally, other in zip(loaded, tally_models(loaded, sets), others)
+        for model, tally, other in zip(loaded, tally_models(loaded, sets, parts, compute.seed), others)
     ]
     if plot:
         from cbctool.views import plots, style

@@ -26,7 +26,7 @@ from cbctool.runtime.files import (
     replacing,
 )
 from cbctool.runtime.progress import track
-from cbctool.views import explanation, style
+from cbctool.views import explanation, masks, style
 
 
 def _safe(text: str) -> str:
@@ -40,17 +40,22 @@ def _stem(name: str, photo: Image.Image) -> str:
 
 
 def _write_pictures(folder: Path, name: str, photo: Image.Image, explained: list[Explanation], format: str) -> str:
-    """Draw all models in one picture, whose path is returned, and write each one's occlusion mask."""
+    """Draw all models in one picture, whose path is returned, and write each CompNet's masks."""
     stem = _stem(name, photo)
     picture = str(folder / f"{stem}.{format}")
     style.save(explanation.draw(name, photo, [case for one in explained for case in one.classes]), picture)
     for i, one in enumerate(explained):
         predicted = [case for case in one.classes if case.role == "predicted"][-1]
-        if (occlusion := predicted.attribution.occlusion) is not None:
-            model = f"-{i + 1}-{_safe(one.model)}" if len(explained) > 1 else ""
+        occlusion, regions = predicted.attribution.occlusion, predicted.attribution.regions
+        model = f"-{i + 1}-{_safe(one.model)}" if len(explained) > 1 else ""
+        if occlusion is not None and regions is not None:
+            one.region_mask = str(folder / f"{stem}{model}-regions.png")
+            with replacing(one.region_mask) as path:
+                masks.region_mask(regions, occlusion, photo.size).save(path, "PNG")
+        if occlusion is not None:
             one.mask = str(folder / f"{stem}{model}-mask.png")
             with replacing(one.mask) as path:
-                explanation.occlusion_mask(occlusion, photo.size).save(path, "PNG")
+                masks.occlusion_mask(occlusion, photo.size).save(path, "PNG")
     return picture
 
 
@@ -58,7 +63,7 @@ def _add_nearest(model: Model, shown: list[ClassExplanation], library: Images) -
     """Give each part that a model's heads show its nearest training patches."""
     for head, member in named_members(model.name, model.classifier).items():
         own = [case for case in shown if case.head == head]
-        if wanted := [(part.number, ANY_CLASS) for case in own for part in case.favour + case.against]:
+        if wanted := [(part.number, ANY_CLASS) for case in own for part in case.parts]:
             found = find_top_patches(member, model.backbone, library, wanted).patches
             nearest = {part: patches for (part, _), patches in found.items()}
             for case in own:

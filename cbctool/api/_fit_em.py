@@ -11,7 +11,8 @@ from cbctool.options import Compute, EmOptions, Extraction, Reading, Validation
 from cbctool.runtime.files import StrPath, check_output
 from cbctool.store.model import CONCEPTS, read_model
 from cbctool.store.provenance import step
-from cbctool.training.calibration import calibrate, scores_of
+from cbctool.training.fitting import calibrate_start
+from cbctool.training.folds import held_out_folds
 from cbctool.training.workspace import workspace
 
 
@@ -35,14 +36,13 @@ def fit_em(
     with workspace(extraction, reading, compute) as work:
         prepared = work.prepare(opened, pick_layers(learnt.specs()[0], extraction, str(concepts)))
         prepared.label()
-        held_out = prepared.held_out(validation, compute.seed)
         made = step("fit-em", options, validation, reading, seed=compute.seed)
-        record = prepared.record("compnet", made, held_out, learnt)
-        context = work.context(prepared, held_out, [options], record)
+        record = prepared.record("compnet", made, learnt)
+        context = work.context(prepared, [options], record)
         layers = [
             Concepts(torch.from_numpy(learnt.parameters[f"mu/{layer}"]), learnt.settings["kappa"][layer])
             for layer in prepared.spec.layers
         ]
-        head = CompNet.from_concepts(layers, context)
-        record.temperature, _ = calibrate(scores_of(head, context.validation), context.validation.labels)
+        head = CompNet.from_concepts(layers, options, context)
+        record.temperature = calibrate_start(head, context, held_out_folds(prepared.index, validation, compute.seed))
         work.write(output, with_head(record, head))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from cbctool.backbones.matching import require_whole
@@ -21,7 +22,8 @@ from cbctool.store.index import digest_of
 from cbctool.store.model import ModelRecord, read_model
 from cbctool.store.provenance import step
 from cbctool.training.datasets import BackboneFeatures
-from cbctool.training.loop import Outcome, Trainer
+from cbctool.training.fitting import Outcome, Training
+from cbctool.training.folds import held_out_folds, inherited
 from cbctool.training.workspace import workspace
 
 
@@ -47,7 +49,8 @@ def _summary(outcome: Outcome) -> str:
     kept = f"kept epoch {outcome.best_epoch} of {len(outcome.history) - 1}"
     if best["validation_loss"] is None:
         return f"{kept}; nothing was held out"
-    return f"{kept}: validation loss {best['validation_loss']:.3f}, accuracy {100 * best['validation_accuracy']:.1f} %"
+    loss, accuracy = best["validation_loss"], best["validation_accuracy"]
+    return f"{kept}: validation loss {loss:.3f}, accuracy {100 * accuracy:.1f} %"
 
 
 def train(
@@ -69,6 +72,7 @@ def train(
     """
     check_keywords(head_options)
     earlier = _model_to_continue(model, options)
+    validation = inherited(validation, earlier)
     loop, kind = options.part(LoopOptions), HEADS[options.head].load()
     groups = [loop, *options_for(options.head, [options, *head_options.values()], anew=earlier is None)]
     check_output(output, [*as_list(data), model, extraction.weights, *(path for g in groups for path in g.paths())])
@@ -84,28 +88,27 @@ def train(
         if options.finetune and prepared.spec.backbone == PIXELS_BACKBONE:
             raise UsageError("--backbone pixels has no weights to fine-tune; leave out --finetune")
         prepared.label(earlier.classes if earlier else None)
-        held_out = prepared.held_out(validation, compute.seed, earlier)
         made = step("train", *groups, validation, reading, seed=compute.seed, batch_size=compute.batch_size)
-        record = prepared.record(options.head, made, held_out, earlier)
-        context = work.context(prepared, held_out, groups, record)
+        record = prepared.record(options.head, made, earlier)
+        context = work.context(prepared, groups, record)
         with torch.no_grad():
             head = (load_head(earlier) if earlier else kind.initialise(context)).to(work.device)
 
-        images = context.everything
+        images = context.data
         if prepared.images and prepared.backbone:
             images = BackboneFeatures(
                 prepared.images, prepared.spec, prepared.backbone, options.finetune, options.augment, compute.seed
             )
-            context = replace(context, validation=images.subset(context.validation.rows))
-        trainer = Trainer(head.objective(context), images.subset(~held_out), images.subset(held_out), loop, compute)
+        folds = held_out_folds(prepared.index, validation, compute.seed)[: 1 if options.finetune else None]
+
+        def has_seen(fold: np.ndarray) -> bool:
+            return earlier is None or bool(earlier.made_from(prepared.index.digests[fold]).any())
 
         start = earlier and [earlier.settings, earlier.temperature, earlier.digests.tolist()]
         key = digest_of([opened.identity(), prepared.spec.describe(), record.made_by, start])
         with resume_folder(output if distributed.rank() == 0 else None, key) as folder:
-            checkpoint = Checkpoint(folder) if folder else None
-            if saved := distributed.broadcast(checkpoint and checkpoint.load()):
-                trainer.load_state_dict(saved)
-            outcome = trainer.run(lambda: checkpoint.save(trainer.state_dict()) if checkpoint else None)
+            training = Training(context, images, compute.batch_size, Checkpoint(folder) if folder else None)
+            outcome = training.run(head, folds, has_seen)
             log.info(_summary(outcome))
             if options.finetune and prepared.backbone:
                 record.spec = replace(prepared.backbone.trained_spec(), shapes=prepared.spec.shapes)

@@ -84,11 +84,11 @@ class FeatureExtractor(nn.Module):
     def batches_to_store(self, images: Images) -> Iterator[Batch]:
         """The features of its one backbone as an artifact holds them, with the names of skipped photos."""
         (spec,) = self.specs
-        names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.layers} | {MASKS: MASKS}
+        names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.layers}
         for batch in _on_host(track(self._from_images(images), "Extracting", len(images), len), self.device):
             if any(torch.as_tensor(array).amax().isnan() for array in batch.arrays.values()):
                 raise InputError(f"{spec} gives features that are not numbers; check its weights, or use the CPU")
-            yield replace(batch, arrays={names[key]: np.asarray(array) for key, array in batch.arrays.items()})
+            yield replace(batch, arrays={names.get(key, key): np.asarray(array) for key, array in batch.arrays.items()})
 
     def images_a_batch(self) -> int:
         """Few on a CPU, where activations should stay in the cache."""
@@ -100,7 +100,7 @@ class FeatureExtractor(nn.Module):
     def _from_images(self, images: Images) -> Iterator[Batch]:
         backbones, size = self.backbones(), self.images_a_batch()
         for warped in zip(*(images.batches(spec.size, size) for spec in self.specs)):
-            arrays = {name: array for name, array in warped[0].arrays.items() if name == MASKS}
+            arrays = {name: array for name, array in warped[0].arrays.items() if name != PIXELS}
             if len(warped[0].index):
                 for backbone, batch in zip(backbones, warped):
                     maps = backbone.features(to_device(batch.arrays[PIXELS], self.device))

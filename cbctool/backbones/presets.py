@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 PIXELS_BACKBONE = "pixels"
 LAST = "last"
 """The output of timm's `forward_features`, final norm included."""
+TRANSFORMERS = ("vit_", "deit", "beit", "eva", "flexivit", "cait", "aimv2", "naflexvit")
+"""How the names of timm's models start whose every token attends to the whole image."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Preset:
 
 
 PRESETS = {
+    "dinov2-reg": Preset("vit_small_patch14_reg4_dinov2.lvd142m"),
+    "dinov2-base": Preset("vit_base_patch14_reg4_dinov2.lvd142m"),
     "dinov2": Preset("vit_small_patch14_dinov2.lvd142m"),
     # timm's own stride-16 feature is relu5_3, which has pool4's shape but is not pool4.
     "vgg16": Preset("vgg16.tv_in1k", "pool5", {"pool3": "features.16", "pool4": "features.23"}),

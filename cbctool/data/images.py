@@ -17,7 +17,7 @@ from cbctool.data.photo import BadPhoto, Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
 from cbctool.runtime.threads import CORES, prefetch
-from cbctool.store.collection import MASKS, PIXELS, Batch, Collection
+from cbctool.store.collection import MASKS, OBJECT_SIDE, OBJECTS, PIXELS, Batch, Collection
 from cbctool.store.index import UNLABELLED, Index, digest_of
 
 
@@ -66,6 +66,7 @@ class Stored(Selection):
         super().__init__(collection.label, collection.index, collection.made_by)
         self.collection = collection
         self.masked, self.skipped = collection.masked, collection.meta["skipped"]
+        self.outlined = OBJECTS in collection.datasets
         if not os.path.isfile(collection.label):  # it came through a pipe
             self.name = collection.meta.get("name", self.name)
 
@@ -77,6 +78,8 @@ class Images(Selection):
     """Images that can be decoded."""
 
     masked: bool
+    outlined = False
+    """Whether some images come with a silhouette, or with a box that they are not cropped to."""
     skip_bad = False
 
     @abstractmethod
@@ -104,10 +107,14 @@ class Images(Selection):
         """Every image warped to `size`, decoded on threads while the consumer works."""
 
         def decode(i: int) -> tuple[int, dict[str, np.ndarray]] | None:
-            if (picture := self.attempt(i)) is None:
+            if (picture := self.attempt(i, self.outlined)) is None:
                 return None
-            masks = {MASKS: warp_mask(picture.mask, size)} if self.masked else {}
-            return picture.digest, {PIXELS: warp(picture.rgb, size), **masks}
+            arrays = {PIXELS: warp(picture.rgb, size)}
+            if self.masked:
+                arrays[MASKS] = warp_mask(picture.mask, size)
+            if self.outlined:
+                arrays[OBJECTS] = picture.object_map(OBJECT_SIDE)
+            return picture.digest, arrays
 
         decoded = prefetch(decode, range(len(self)), CORES, depth=2 * batch_size)
         for start in range(0, len(self), batch_size):
@@ -140,6 +147,7 @@ class PhotoSet(Images):
         super().__init__(label, index, [])
         self.items, self.skip_bad = items, skip_bad
         self.masked = any(photo.mask for photo in items)
+        self.outlined = any(photo.silhouette or (photo.box and not photo.crop) for photo in items)
 
     def photos(self) -> list[Photo]:
         """The selected photos."""
@@ -155,7 +163,7 @@ class PhotoSet(Images):
         def stamp(path: str | None) -> int | None:
             return getattr(os.stat(path), attribute) if path and os.path.exists(path) else None
 
-        return digest_of([self.index.digest(), [(p.box, stamp(p.path), stamp(p.mask)) for p in self.photos()]])
+        return digest_of([self.index.digest(), [(p.box, p.crop, stamp(p.path), stamp(p.mask)) for p in self.photos()]])
 
     def identity(self) -> str:
         return self._identity("st_mtime_ns") + self.portable_identity()
@@ -190,6 +198,7 @@ class StoredImages(Stored, Images):
             Image.fromarray(self.collection.rows(PIXELS, row)[0]),
             int(self.index.digests[i]),
             None if mask is None else Image.fromarray(mask.astype(np.uint8) * 255),
+            Image.fromarray(self.collection.rows(OBJECTS, row)[0]) if self.outlined else None,
         )
 
 

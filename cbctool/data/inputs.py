@@ -63,7 +63,7 @@ def _photo_set(label: str, photos: list[Photo], reading: Reading) -> PhotoSet:
     if not photos:
         raise InputError(f"{label} holds no photos; name a folder of JPEG or PNG files, with a subfolder a class")
     if not reading.crop:
-        photos = [replace(photo, box=None) for photo in photos]
+        photos = [replace(photo, crop=False) for photo in photos]
     return PhotoSet(label, with_masks(photos, reading.masks) if reading.masks else photos, reading.skip_bad)
 
 

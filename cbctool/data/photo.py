@@ -20,6 +20,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000
 SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2"}
 SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif"}  # HEIC cannot be read, but must not be passed over in silence
 Box = tuple[float, float, float, float]  # left, top, right, bottom
+Keypoints = tuple[tuple[int, float, float], ...]  # the kind, x and y of each visible one
 
 
 class BadPhoto(InputError):
@@ -40,6 +41,9 @@ class Photo:
     """A picture that is non-zero where the photo is occluded."""
     silhouette: Callable[[], np.ndarray] | None = None
     """Gives a boolean picture of the object's own pixels."""
+    crop: bool = True
+    """If not, the photo stays whole and the box only says where the object is."""
+    keypoints: Keypoints | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,19 @@ class Picture:
     digest: int
     mask: Image.Image | None = None  # mode L, 0 or 255
     silhouette: Image.Image | None = None  # likewise
+    box: Box | None = None
+    """The object's box, as shares of this picture's sides."""
+    keypoints: Keypoints | None = None  # likewise as shares
+
+    def object_map(self, side: int) -> np.ndarray:
+        """How much of each of side x side cells the silhouette covers, or else the box. uint8; all 0 if unknown."""
+        outline = self.silhouette
+        if outline is None:
+            outline = Image.new("L", (8 * side, 8 * side))
+            if self.box and self.box != (0, 0, 1, 1):
+                left, top, right, bottom = (round(8 * side * edge) for edge in self.box)
+                outline.paste(255, (left, top, right, bottom))
+        return np.asarray(outline.resize((side, side), Image.Resampling.BOX))
 
 
 def warp(image: Image.Image, size: int) -> np.ndarray:
@@ -141,6 +158,8 @@ def _clip(photo: Photo, width: int, height: int) -> tuple[int, int, int, int]:
         min(height, math.ceil(bottom)),
     )
     if box[0] >= box[2] or box[1] >= box[3]:
+        if not photo.crop:
+            return 0, 0, width, height
         raise BadPhoto(f"the box {photo.box} covers nothing of {photo.path} ({width} x {height}); correct it")
     return box
 
@@ -162,14 +181,25 @@ def load(photo: Photo, silhouette: bool = False) -> Picture:
         image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
         ImageOps.exif_transpose(image, in_place=True)
         whole, box = image.size, _clip(photo, *image.size)
+        frame = box if photo.crop else (0, 0, *whole)
         image = _eight_bit(image)
-        rgb, outline = flattened(image.crop(box) if photo.box else image)
+        rgb, outline = flattened(image.crop(frame) if photo.box and photo.crop else image)
 
     def cropped(mask: np.ndarray) -> Image.Image:
-        return Image.fromarray(mask.astype(np.uint8) * 255).resize(whole, Image.Resampling.NEAREST).crop(box)
+        return Image.fromarray(mask.astype(np.uint8) * 255).resize(whole, Image.Resampling.NEAREST).crop(frame)
+
+    def shares(x: float, y: float) -> tuple[float, float]:
+        return (x - frame[0]) / rgb.width, (y - frame[1]) / rgb.height
 
     if silhouette and photo.silhouette:
         with _decoding(f"the segmentation of {photo.path}"):
             outline = cropped(photo.silhouette())
     digest = int.from_bytes(hashlib.sha256(content).digest()[:8], "big")
-    return Picture(rgb, digest, cropped(_read_mask(photo.mask)) if photo.mask else None, outline)
+    return Picture(
+        rgb,
+        digest,
+        cropped(_read_mask(photo.mask)) if photo.mask else None,
+        outline,
+        (*shares(*box[:2]), *shares(*box[2:])) if photo.box else None,
+        photo.keypoints and tuple((kind, *shares(x, y)) for kind, x, y in photo.keypoints),
+    )

@@ -1,8 +1,9 @@
 """A class's score for one image, cut down to the few terms that fit in a picture."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,12 +16,40 @@ from cbctool.graph.names import readable
 from cbctool.heads.base import Attribution, Part
 from cbctool.store.index import find_classes
 
-MAX_PARTS = 6
+MAX_SHOWN = {"for": 5, "absent": 2, "against": 3}
+NEGLIGIBLE = 0.1
+"""An absent or opposing part is shown if it weighs at least this share of the weightiest."""
+
+
+def side_of(part: Part) -> str:
+    """One side for each part: found and expected, absent as expected, or otherwise against the class."""
+    if part.box is None:
+        return "absent" if part.negative else "against"
+    return "against" if part.negative else "for"
+
+
+def shown_parts(parts: list[Part]) -> dict[str, list[Part]]:
+    """For each side, the parts that add most to the score or, if they are against the class, cost it most."""
+    weightiest = max((part.contribution + part.against for part in parts), default=0)
+    shown = {}
+    for side, most in MAX_SHOWN.items():
+        own = [part for part in parts if side_of(part) == side]
+        if side != "for":
+            own = [part for part in own if part.against > 0 or side == "absent"]
+            own = [part for part in own if part.contribution + part.against >= NEGLIGIBLE * weightiest]
+        shown[side] = sorted(own, key=attrgetter("against" if side == "against" else "contribution"), reverse=True)[
+            :most
+        ]
+    return shown
+
+
+def _listed(values: np.ndarray | None) -> Any:
+    return None if values is None else values.tolist()
 
 
 @dataclass
 class ClassExplanation:
-    """One head's score for one class. The parts shown, `rest` and the attribution's baseline add up to it."""
+    """One head's score for one class. The parts shown, `rest` and the baseline add up to it."""
 
     head: str
     label: str
@@ -28,29 +57,37 @@ class ClassExplanation:
     role: str
     probability: float
     attribution: Attribution
-    favour: list[Part]
-    against: list[Part]
+    """Without its parts, of which there may be thousands."""
+    sides: dict[str, list[Part]]
+    rest: float
+    """The terms that are not shown one by one: the other parts or, for a head without parts, the cells."""
     nearest: Mapping[int, Sequence[Patch]] = field(default_factory=dict)
     """The training patches that each part matches best, if they were looked for."""
 
+    @classmethod
+    def of(cls, head: str, label: str, name: str, role: str, probability: float, whole: Attribution) -> Self:
+        """An attribution, cut down to the parts that are shown."""
+        sides = shown_parts(whole.parts)
+        shown = {part.number for parts in sides.values() for part in parts}
+        rest = sum(part.contribution for part in whole.parts if part.number not in shown)
+        if not whole.parts and whole.cells is not None:
+            rest = float(whole.cells.sum())
+        return cls(head, label, name, role, probability, replace(whole, parts=[]), sides, rest)
+
     @property
-    def rest(self) -> float:
-        """The terms that are not shown one by one: the other parts or, for a head without parts, the cells."""
-        attribution = self.attribution
-        if not attribution.parts and attribution.cells is not None:
-            return float(attribution.cells.sum())
-        shown = {part.number for part in self.favour + self.against}
-        return sum(part.contribution for part in attribution.parts if part.number not in shown)
+    def parts(self) -> list[Part]:
+        """Those shown."""
+        return [part for parts in self.sides.values() for part in parts]
+
+    def _describe_part(self, part: Part) -> dict[str, Any]:
+        patches = self.nearest.get(part.number, [])
+        nearest = [{"image": p.image, "label": p.label, "match": p.match, "box": p.box} for p in patches]
+        heat = None if part.heat is None else part.heat.astype(float).round(4).tolist()
+        return vars(part) | {"side": side_of(part), "heat": heat, "nearest": nearest}
 
     def describe(self) -> dict[str, Any]:
         """The numbers in the picture, as JSON."""
         attribution = self.attribution
-
-        def nearest(part: Part) -> list[dict[str, Any]]:
-            patches = self.nearest.get(part.number, [])
-            return [{"image": p.image, "label": p.label, "match": p.match, "box": p.box} for p in patches]
-
-        sides = [("for", part) for part in self.favour] + [("against", part) for part in self.against]
         return {
             "head": self.head,
             "label": self.label,
@@ -59,10 +96,11 @@ class ClassExplanation:
             "score": attribution.score,
             "baseline": attribution.baseline,
             "rest": self.rest,
-            "parts": [vars(part) | {"side": side, "nearest": nearest(part)} for side, part in sides],
+            "parts": [self._describe_part(part) for part in self.parts],
             "viewpoint": attribution.viewpoint,
-            "cells": None if attribution.cells is None else attribution.cells.tolist(),
-            "occlusion": None if attribution.occlusion is None else attribution.occlusion.tolist(),
+            "cells": _listed(attribution.cells),
+            "occlusion": _listed(attribution.occlusion),
+            "regions": _listed(attribution.regions),
         }
 
 
@@ -76,18 +114,12 @@ class Explanation:
     classes: list[ClassExplanation]
     mask: str | None = None
     """Where the occlusion mask was written."""
+    region_mask: str | None = None
+    """Where the mask of background, object and occluder was written."""
 
     def describe(self) -> dict[str, Any]:
         """As JSON."""
         return vars(self) | {"classes": [one.describe() for one in self.classes]}
-
-
-def sides(parts: list[Part]) -> tuple[list[Part], list[Part]]:
-    """The parts that add most to the score and, among the others, those that cost it most."""
-    by_gain = sorted(parts, key=lambda part: -part.contribution)
-    others = sorted(by_gain[MAX_PARTS // 2 :], key=lambda part: -part.against)
-    against = [part for part in others[: MAX_PARTS // 2] if part.against > 0]
-    return [part for part in by_gain if part not in against][: MAX_PARTS - len(against)], against
 
 
 def class_numbers(names: Sequence[str], classes: Sequence[str]) -> list[int]:
@@ -120,12 +152,7 @@ def explain_image(
         roles = {first: "predicted"} | ({second: "runner-up"} if asked == first else {asked: role})
         for label, its_role in roles.items():
             attribution = member.head.attribute(member.maps(features), label)
-            favour, against = sides(attribution.parts)
             probability = float(probabilities[label])
-            found.append(
-                ClassExplanation(
-                    head, classes[label], names[label], its_role, probability, attribution, favour, against
-                )
-            )
+            found.append(ClassExplanation.of(head, classes[label], names[label], its_role, probability, attribution))
     best = classifier(features).probabilities[0].max(0)
     return Explanation(name, classifier.record.classes[best.indices], float(best.values), found)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from cbctool.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics
+    from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics, Region
     from cbctool.heads.lattice import cell_boxes
     from cbctool.heads.objective import Objective
     from cbctool.heads.registry import register_head
@@ -18,11 +18,12 @@ __all__ = [
     "Objective",
     "Part",
     "PartStatistics",
+    "Region",
     "cell_boxes",
     "register_head",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
-    dict.fromkeys(["Attribution", "FitContext", "Head", "HeadOutput", "Part", "PartStatistics"], "base")
+    dict.fromkeys(["Attribution", "FitContext", "Head", "HeadOutput", "Part", "PartStatistics", "Region"], "base")
     | {"cell_boxes": "lattice", "Objective": "objective", "register_head": "registry"},
 )

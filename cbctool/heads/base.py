@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -22,6 +23,14 @@ class HeadOutput(NamedTuple):
     occlusion: Tensor | None = None  # (B, H, W), positive where the predicted class looks hidden
 
 
+class Region(IntEnum):
+    """What a cell shows."""
+
+    BACKGROUND = 0
+    OBJECT = 1
+    OCCLUDER = 2
+
+
 @dataclass
 class Part:
     """What one part did for one class in one image."""
@@ -29,13 +38,16 @@ class Part:
     number: int
     contribution: float
     """Its term of the class's score."""
-    box: Box
+    box: Box | None
+    """Where its evidence was read; None if it was not found."""
     match: float
-    """The cosine between the part and the image in the box."""
+    """The cosine between the part and the image there."""
     against: float = 0.0
     """For a CBC, its term of one minus the score."""
     negative: bool = False
     """Whether the class expects the part to be absent."""
+    heat: np.ndarray | None = None
+    """(H, W): the share of its evidence that each cell gave."""
 
 
 @dataclass
@@ -47,6 +59,7 @@ class Attribution:
     parts: list[Part] = field(default_factory=list)
     cells: np.ndarray | None = None  # (H, W)
     occlusion: np.ndarray | None = None  # (H, W)
+    regions: np.ndarray | None = None  # (H, W) of Region
     viewpoint: int | None = None
 
 
@@ -64,14 +77,12 @@ class FitContext:
     data: FeatureDataset
     """The images to fit."""
     validation: FeatureDataset
-    """The held-out images or, if there are none, a sample of the fitted ones."""
+    """On a fold its held-out images, and otherwise a sample of the fitted ones."""
     seed: int
     groups: Sequence[Options]
     """The loop's options, and those that the head was registered with."""
     open_features: Callable[[Path], FeatureDataset]
     """Gives the features, in the same space, of other data that an option names."""
-    everything: FeatureDataset
-    """The fitted and the held-out images, for steps that use no labels."""
 
     def options(self, kind: type[Group]) -> Group:
         """One group of options."""
@@ -109,6 +120,17 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def part_statistics(self) -> PartStatistics:
         """How much each class relies on each part."""
+
+    def refit(self, context: FitContext) -> Self:
+        """A head that is made as this one was, from a fold's images alone."""
+        return self.initialise(context)
+
+    def measure(self, data: FeatureDataset) -> dict[str, float]:
+        """Values for single numbers of the state dict that must come from images which the head was not fitted to.
+
+        The model gets their means over the folds.
+        """
+        return {}
 
     def objective(self, context: FitContext) -> Objective:
         """How the head is trained. By default, on the cross-entropy of its scores."""

@@ -17,6 +17,12 @@ Maps = Sequence[Tensor]
 VECTORS_AN_IMAGE = 16
 
 
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    """A weight for each image, with a mean of 1, under which every class that is present counts equally."""
+    counts = np.bincount(labels)
+    return (len(labels) / (np.count_nonzero(counts) * counts[labels])).astype(np.float32)
+
+
 class FeatureDataset(ABC):
     """Labelled images as feature maps, in any order and any number of times."""
 
@@ -26,6 +32,8 @@ class FeatureDataset(ABC):
     shapes: list[list[int]]  # [H, W, D] of each layer
     device: torch.device
     batch_size: int
+    is_local = True
+    """Whether a cell's feature comes from its surroundings alone, and not by attention from the whole image."""
     backbone: nn.Module | None = None
     """The network that makes the maps, if it is to be trained too."""
 
@@ -54,6 +62,10 @@ class FeatureDataset(ABC):
     def labels_of(self, positions: np.ndarray) -> Tensor:
         """Labels on the device."""
         return to_device(self.labels[positions], self.device)
+
+    def object_maps(self) -> Tensor | None:
+        """The share of each cell that an image's box or silhouette covers, (N, S, S) on the CPU; all 0 if unknown."""
+        return None
 
     def subset(self, which: np.ndarray | slice) -> Self:
         """Some of the images."""

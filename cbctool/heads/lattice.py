@@ -9,6 +9,7 @@ from torch import Tensor
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
+PEAK_REACH = 0.16  # of the side
 
 
 def blur(values: Tensor, height: int, sigma: float) -> Tensor:
@@ -41,6 +42,28 @@ def cell_boxes(positions: Tensor, height: int, width: int, window: int = 1) -> T
     across = width - window + 1
     x, y = positions % across, positions // across
     return torch.stack([x / width, y / height, (x + window) / width, (y + window) / height], dim=-1)
+
+
+def cell_centres(height: int, width: int) -> Tensor:
+    """x and y of each cell, row by row, as shares of the sides. (P, 2)."""
+    return cell_boxes(torch.arange(height * width), height, width).view(-1, 2, 2).mean(1)
+
+
+def heat_boxes(heat: Tensor) -> Tensor:
+    """The box around each heat map's peak. (..., H, W), not negative -> (..., 4).
+
+    It is centred on the heat near the peak, and reaches half a cell and 1.5 deviations of that heat each way.
+    """
+    height, width = heat.shape[-2:]
+    centres, cell = cell_centres(height, width).to(heat), heat.new_tensor([1 / width, 1 / height])
+    heat = heat.flatten(-2)
+    offsets = centres - centres[heat.argmax(-1)][..., None, :]  # (..., P, 2)
+    near = (offsets.abs() <= (1.01 * cell).clamp_min(PEAK_REACH)).all(-1)
+    weights = F.normalize(heat * near, p=1, dim=-1, eps=1e-30)
+    middle = weights @ centres
+    reach = cell / 2 + 1.5 * (weights @ centres.square() - middle.square()).clamp_min(0).sqrt()
+    reach = reach.minimum(middle).minimum(1 - middle)
+    return torch.cat([middle - reach, middle + reach], -1)
 
 
 def as_box(box: Tensor) -> Box:

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.heads.dataset import Maps
+from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.option_groups.common import LoopOptions
 
 if TYPE_CHECKING:
@@ -61,5 +61,5 @@ class Objective(nn.Module):
     def constrain(self) -> None:
         """Put the parameters back in their domain after a step."""
 
-    def finish(self) -> None:
-        """Leave the head as it is to be stored."""
+    def finish(self, data: FeatureDataset) -> None:
+        """Leave the head, which was trained on `data`, as it is to be stored."""

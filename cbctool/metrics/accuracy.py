@@ -1,4 +1,4 @@
-"""Accuracy, its uncertainty, and confusion between classes."""
+"""Accuracy, its uncertainty, calibration, and confusion between classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,35 @@ from typing import Any
 import numpy as np
 from scipy.stats import binomtest
 
+CONFIDENCE_BINS = 10
+
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:
     """Wilson's 95 % interval for a share, which stays sound at 0 and 1."""
     low, high = binomtest(right, total).proportion_ci(method="wilson")
     return float(low), float(high)
+
+
+class Reliability:
+    """Answers counted by their confidence, in bins of equal width."""
+
+    def __init__(self) -> None:
+        self.excess = np.zeros(CONFIDENCE_BINS)  # the sum of confidence, less the right answers
+        self.confidence, self.answers = 0.0, 0
+
+    def add(self, confidence: np.ndarray, right: np.ndarray) -> None:
+        """Count answers, both (B,)."""
+        bins = (confidence * CONFIDENCE_BINS).astype(int).clip(0, CONFIDENCE_BINS - 1)
+        self.excess += np.bincount(bins, confidence - right, CONFIDENCE_BINS)
+        self.confidence += float(confidence.sum())
+        self.answers += len(confidence)
+
+    def summary(self) -> dict[str, float]:
+        """The mean confidence, and the expected calibration error: sum over bins of share x |confidence - accuracy|."""
+        return {
+            "confidence": self.confidence / self.answers,
+            "calibration_error": float(abs(self.excess).sum() / self.answers),
+        }
 
 
 def worst_pairs(confusion: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from cbctool.data.conditions import is_condition, table_order
-from cbctool.metrics.accuracy import wilson_interval, worst_pairs
+from cbctool.metrics.accuracy import Reliability, wilson_interval, worst_pairs
 from cbctool.metrics.localisation import Roc, occluded_cells
+from cbctool.metrics.parts import PartScores
 
 MAX_MISTAKES = 8
 
@@ -22,9 +23,11 @@ class Tally:
         self.counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, len(classes)), np.int64))
         """For each condition, the right answers and the images of each class."""
         self.rocs: dict[str, Roc] = defaultdict(Roc)
+        self.reliability: dict[str, Reliability] = defaultdict(Reliability)
         self.confusion = np.zeros((len(classes), len(classes)), np.int32)
         self.mistakes: list[tuple[float, int, int]] = []
         """The worst mistakes: the true class's probability, the image's set and its position there."""
+        self.parts = PartScores()
         self.seen = 0
         """Images that the model was made from."""
 
@@ -34,10 +37,10 @@ class Tally:
         right = predicted == labels
         np.add.at(self.confusion, (labels, predicted), 1)
         for condition in dict.fromkeys(conditions):
-            for counts, rows in zip(
-                self.counts[condition], (right & (conditions == condition), conditions == condition)
-            ):
-                np.add.at(counts, labels[rows], 1)
+            rows = conditions == condition
+            np.add.at(self.counts[condition][0], labels[rows & right], 1)
+            np.add.at(self.counts[condition][1], labels[rows], 1)
+            self.reliability[condition].add(probabilities[rows].max(1), right[rows])
         wrong = [
             (float(probabilities[i, labels[i]]), int(where[i, 0]), int(where[i, 1])) for i in np.flatnonzero(~right)
         ]
@@ -54,14 +57,17 @@ class Tally:
 
     def _row(self, condition: str) -> dict[str, Any]:
         right, total = map(int, self.counts[condition].sum(1))
-        roc = self.rocs.get(condition)
+        roc, per_class = self.rocs.get(condition), self._per_class(self.counts[condition])
+        uneven = any(len(set(images[images > 0])) > 1 for _, images in self.counts.values())
         return {
             "condition": condition,
             "n": total,
             "accuracy": right / total,
             "interval": list(wilson_interval(right, total)),
+            "balanced_accuracy": float(np.mean(list(per_class.values()))) if uneven else None,
+            **self.reliability[condition].summary(),
             "occluder_auc": roc.auc() if roc else None,
-            "per_class": self._per_class(self.counts[condition]),
+            "per_class": per_class,
             "roc": roc.curve() if roc else None,
         }
 
@@ -73,11 +79,13 @@ class Tally:
         """
         grid = sorted(filter(is_condition, self.counts), key=table_order)
         rows = [self._row(condition) for condition in grid + [name for name in self.counts if name not in grid]]
+        balanced = [row["balanced_accuracy"] for row in rows]
         aucs = [row["occluder_auc"] for row in rows if row["occluder_auc"] is not None]
         return {
             "conditions": rows,
             "mean_accuracy": float(np.mean([row["accuracy"] for row in rows])),
             "mean_interval": np.mean([row["interval"] for row in rows], axis=0).tolist(),
+            "mean_balanced_accuracy": None if None in balanced else float(np.mean(balanced)),
             "mean_occluder_auc": float(np.mean(aucs)) if aucs else None,
             "per_class": self._per_class(np.sum(list(self.counts.values()), axis=0)),
             "confusion": worst_pairs(self.confusion, self.classes),

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cbctool.option_groups.base import Options, option
 
-DEFAULT_BACKBONE = "dinov2"
+DEFAULT_BACKBONE = "dinov2-reg"
 DEFAULT_SIZE = 224
 DEFAULT_THRESHOLD = 0.8
 Kind = Literal["white", "noise", "texture", "object"]
@@ -34,7 +34,8 @@ class Extraction(Options):
 
     backbone: str | None = option(
         None,
-        "dinov2 (the default), vgg16, resnet50, densenet121, resnet18, pixels, or any timm model's name.",
+        "dinov2-reg (the default), dinov2-base, dinov2, vgg16, resnet50, densenet121, resnet18, pixels, or any timm "
+        "model's name.",
         metavar="NAME",
     )
     layer: list[str] = option([], "A layer to use; repeat it for several. Default: the deepest.", metavar="NAME")
@@ -58,9 +59,11 @@ class Compute(Options):
 
 @dataclass(frozen=True)
 class Validation(Options):
-    """The training images that are kept from fitting."""
+    """The folds that choose the epoch and calibrate."""
 
-    validation: float = option(0.1, "The share of each class held out to choose the epoch and calibrate.", 0, 0.5)
+    validation: float = option(
+        0.2, "The share of each class in a fold; 0 for no folds. The model itself is fitted to all images.", 0, 0.5
+    )
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,6 +17,20 @@ def _no_display(description: str, total: int) -> AbstractContextManager[Callable
 
 display: Display = _no_display
 """Opens a bar for (description, total) and gives the function that advances it."""
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Drop the messages of work that repeats what was already reported."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    log.addFilter(drop)
+    try:
+        yield
+    finally:
+        log.removeFilter(drop)
 
 
 def track(items: Iterable[T], description: str, total: int, size: Callable[[T], int] = lambda item: 1) -> Iterator[T]:

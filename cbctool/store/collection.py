@@ -15,6 +15,8 @@ from cbctool.store.spec import FeatureSpec
 
 PIXELS = "pixels"  # (N, H, W, 3) uint8
 MASKS = "masks"  # (N, H, W) bool, stored as a bit a pixel
+OBJECTS = "objects"  # (N, OBJECT_SIDE, OBJECT_SIDE) uint8, see Picture.object_map
+OBJECT_SIDE = 32
 FEATURES = "features/"  # + layer: (N, H, W, D) float16
 
 
@@ -91,7 +93,7 @@ class Collection(Artifact):
             if self.masked:  # those of version 1 are square
                 self.mask_width: int = self.datasets[MASKS].shape[1] if self.version == 1 else meta["mask_width"]
             self.array_names = [FEATURES + layer for layer in self.spec.layers] if self.spec else [PIXELS]
-            self.array_names += [MASKS] * self.masked
+            self.array_names += [name for name in (MASKS, OBJECTS) if name in self.datasets]
             self._check()
 
     def _check(self) -> None:

@@ -1,7 +1,9 @@
-"""The metadata of earlier format versions, as the current one has it."""
+"""Artifacts of earlier format versions, as the current one would hold them."""
 
 import re
 from typing import Any
+
+import numpy as np
 
 Meta = dict[str, Any]
 
@@ -31,3 +33,24 @@ def migrated(meta: Meta, version: int) -> Meta:
         if version <= old:
             meta = migrate(meta)
     return meta
+
+
+def model_from_version_1(head: str, settings: Meta, made_by: list[Meta], parameters: dict[str, np.ndarray]) -> None:
+    """Add, in place, what says that a head of version 1 knows no background. No score changes."""
+    if head in ("cbc", "compnet"):
+        settings["foreground_by"] = "none"
+    if head == "cbc" and parameters:
+        depth, parts = len(parameters["centre"]), len(parameters["components"])
+        settings["softness"] = 0.0
+        parameters["thresholds"] = np.full(parts, 0.5, np.float32)  # where agreement passes disagreement
+        parameters["foreground.centre"] = np.zeros(depth, np.float32)
+        parameters["foreground.weight"] = np.zeros(depth, np.float32)
+        parameters["foreground.bias"] = np.ones(1, np.float32)
+    elif head == "compnet" and parameters:
+        (options,) = [entry["options"] for entry in made_by if entry["command"] == "fit-em"][-1:]
+        settings["fitted_with"] = {name: options[name] for name in ("mixtures", "smoothing", "floor")} | {
+            "foreground": False
+        }
+        for i, layer in enumerate(settings["layers"]):
+            parameters[f"layers.{i}.omega"] = np.zeros(1, np.float32)
+            layer |= {"background": 0, "own": 0, "best_share": 0.1, "dictionary": len(parameters[f"layers.{i}.mu"])}

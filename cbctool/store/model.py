@@ -7,6 +7,7 @@ import numpy as np
 
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, Writer, create
+from cbctool.store.migrations import model_from_version_1
 from cbctool.store.spec import FeatureSpec
 
 CONCEPTS = "concepts"
@@ -47,7 +48,7 @@ class ModelRecord:
     digests: np.ndarray = field(default_factory=_no_digests)
     """Of every photo that it was made from, sorted."""
     held_out: np.ndarray = field(default_factory=_no_digests)
-    """Of those among them that were kept for validation."""
+    """Of those among them that it was validated on but never fitted to, which only models of version 1 have."""
     members: list["ModelRecord"] = field(default_factory=list)
 
     def made_from(self, digests: np.ndarray) -> np.ndarray:
@@ -89,6 +90,8 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
         members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
     )
+    if artifact.version == 1:
+        model_from_version_1(model.head, model.settings, model.made_by, model.parameters)
     for name in ARRAYS:
         setattr(model, name, artifact.array(prefix + name))
     if model.reliance.ndim != 2 or len(model.reliance) != len(model.classes):

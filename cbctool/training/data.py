@@ -8,13 +8,9 @@ import numpy as np
 from cbctool.backbones.backbone import Backbone
 from cbctool.data.images import Stored, StoredImages
 from cbctool.errors import InputError, listing
-from cbctool.option_groups.common import Validation
-from cbctool.store.index import Index, stratified_share
+from cbctool.store.index import Index
 from cbctool.store.model import ModelRecord
 from cbctool.store.spec import FeatureSpec
-
-MAX_HELD_OUT = 2000
-MAX_HELD_OUT_A_CLASS = 20  # if that makes more
 
 
 @dataclass
@@ -40,24 +36,7 @@ class TrainingData:
         if self.images:
             self.images.index = self.index
 
-    def held_out(self, validation: Validation, seed: int, earlier: ModelRecord | None = None) -> np.ndarray:
-        """A mask of the images to validate on. A model that is continued keeps those it has never fitted."""
-        index = self.index
-        if earlier and validation.validation:
-            unseen = np.isin(index.digests, earlier.held_out)
-            if unseen.any() and not unseen.all():
-                validation.refuse(needs="to a new model; this one keeps the images that fit-em held out")
-                return unseen
-        most = max(MAX_HELD_OUT, MAX_HELD_OUT_A_CLASS * len(index.classes))
-        return stratified_share(index.labels, index.digests, min(validation.validation, most / len(index)), seed)
-
-    def record(
-        self,
-        head: str,
-        last_step: dict[str, Any],
-        held_out: np.ndarray | None = None,
-        earlier: ModelRecord | None = None,
-    ) -> ModelRecord:
+    def record(self, head: str, last_step: dict[str, Any], earlier: ModelRecord | None = None) -> ModelRecord:
         """A model, as yet without parameters, that records where it came from."""
         digests = np.union1d(self.index.digests, earlier.digests) if earlier else np.unique(self.index.digests)
         made_by = [*earlier.made_by] if earlier else []
@@ -70,5 +49,4 @@ class TrainingData:
             reliance=np.zeros((len(self.index.classes), 0), np.float32),
             made_by=[*made_by, last_step | {"skipped": self.features.skipped}],
             digests=digests,
-            held_out=digests[:0] if held_out is None else np.unique(self.index.digests[held_out]),
         )

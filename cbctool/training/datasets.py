@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from cbctool.backbones.backbone import Backbone
+from cbctool.backbones.presets import TRANSFORMERS
 from cbctool.data.images import Stored
 from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.runtime.device import free_memory, to_device
 from cbctool.runtime.progress import track
 from cbctool.runtime.threads import prefetch
-from cbctool.store.collection import FEATURES, PIXELS
+from cbctool.store.collection import FEATURES, OBJECTS, PIXELS
 from cbctool.store.spec import FeatureSpec
 from cbctool.training.augmentation import flipped, with_rectangles
 
@@ -22,7 +23,10 @@ class _FromArtifact(FeatureDataset):
     def __init__(self, source: Stored, spec: FeatureSpec, device: torch.device) -> None:
         self.source, self.layers, self.device = source, spec.layers, device
         self.classes, self.labels, self.rows = len(source.index.classes), source.index.labels, np.arange(len(source))
-        self.shapes = list(spec.shapes.values())
+        self.shapes, self.is_local = list(spec.shapes.values()), not spec.backbone.startswith(TRANSFORMERS)
+
+    def object_maps(self) -> Tensor | None:
+        return torch.from_numpy(self._stored(OBJECTS, self.rows) / np.float32(255)) if self.source.outlined else None
 
     def _stored(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.source.collection.rows(name, self.source.rows[rows])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,8 +26,8 @@ from cbctool.store.model import ModelRecord, write_model
 from cbctool.store.spec import FeatureSpec
 from cbctool.training.data import TrainingData
 from cbctool.training.datasets import StoredFeatures
-from cbctool.training.loop import MAX_CALIBRATED
 
+MAX_MEASURED = 2000
 MAX_OTHER_IMAGES = 2000
 """Of the data that a head's option names."""
 
@@ -85,21 +86,18 @@ class Workspace:
         """The features, ready to be read in any order."""
         return StoredFeatures(data.features, data.spec, self.compute.cache, self.device)
 
-    def context(
-        self, data: TrainingData, held_out: np.ndarray, groups: Sequence[Options], record: ModelRecord
-    ) -> FitContext:
+    def context(self, data: TrainingData, groups: Sequence[Options], record: ModelRecord) -> FitContext:
         """What a head is fitted from. Any other photos that it opens are added to those that `record` was made from."""
 
+        @cache
         def open_features(path: Path) -> FeatureDataset:
             photos = open_data(path, Reading(skip_bad=self.reading.skip_bad))
             other = self.prepare(photos.select(evenly_spaced(len(photos), MAX_OTHER_IMAGES)), data.spec)
             record.digests = np.union1d(record.digests, other.index.digests)
             return self.dataset(other)
 
-        everything = self.dataset(data)
-        fitted = everything.subset(~held_out)
-        validation = everything.subset(held_out) or fitted.thinned(MAX_CALIBRATED)
-        return FitContext(fitted, validation, self.compute.seed, groups, open_features, everything)
+        features = self.dataset(data)
+        return FitContext(features, features.thinned(MAX_MEASURED), self.compute.seed, groups, open_features)
 
     def write(self, output: StrPath, record: ModelRecord) -> None:
         """Every process has the same model, and the first writes it."""

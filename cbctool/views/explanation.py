@@ -1,109 +1,195 @@
-"""The picture of why models decided as they did: a column for each model and class."""
+"""The picture of why models decided as they did: a column for each model and class, and a key."""
 
+import textwrap
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 from PIL import Image
 
 from cbctool.explain.attributions import ClassExplanation
 from cbctool.explain.patches import crop
-from cbctool.heads.base import Part
+from cbctool.heads.base import Part, Region
 from cbctool.heads.lattice import Box
+from cbctool.views.masks import REGION_COLOURS, enlarged, region_mask
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
-WIDTH, GAP, MARGIN = 3.3, 0.3, 0.2
-PHOTO, ROW, THUMBNAIL = 2.4, 0.56, 0.5
+WIDTH, GAP, MARGIN = 3.5, 0.35, 0.2
+PHOTO, ROW, THUMBNAIL, LINE = 2.4, 0.6, 0.54, 0.17
 NEAREST_SHOWN = 2
 TAG = 0.17  # inches that a part's letter needs
+KEY_CHARACTERS = 17  # an inch
+WHOLE = (0, 1, 1, 0)
+HEAT = np.array([255, 214, 0])
+KEY = {
+    "parts": "A part is a pattern that the model learnt. A letter marks where it was found: in a solid blue box if it "
+    "speaks for the class, in a dashed orange one if against. A part that was not found has no box.",
+    "rows": "Beside each letter: where in the photo the part's evidence was read (yellow), and a close-up. Match runs "
+    "from 0 to 1.",
+    "nearest": "Framed in grey: the part as it looks in training photos.",
+    "score": "The numbers above a score add up to it. The class with the highest score is the answer.",
+    "against": "What counts against a class is how much higher its score would be had the part been as expected.",
+    "regions": "The lower photo shows what the model takes each place for.",
+    "occluder": "What hides the object adds nothing to the score, nor does the background unless it is listed.",
+    "cells": "The lower photo shows how much each place adds to the score (blue) or takes from it (red).",
+}
 
 
-def enlarged(cells: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A lattice's values at each pixel of a photo of (width, height). The lattice spans the whole photo."""
-    return np.asarray(Image.fromarray(cells.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
+class _Row(NamedTuple):
+    letter: str
+    side: str
+    part: Part
+
+    @property
+    def colour(self) -> str:
+        return VERMILION if self.side == "against" else BLUE
 
 
-def occlusion_mask(occlusion: np.ndarray, size: tuple[int, int]) -> Image.Image:
-    """White where the occluder explains the photo better than the class does."""
-    return Image.fromarray((enlarged(occlusion, size) > 0).astype(np.uint8) * 255)
+def _rows(case: ClassExplanation) -> list[_Row]:
+    sided = [(side, part) for side, parts in case.sides.items() for part in parts]
+    return [_Row(chr(ord("A") + i), side, part) for i, (side, part) in enumerate(sided)]
 
 
-def _letters(case: ClassExplanation) -> list[tuple[str, Part, str]]:
-    sides = [(part, BLUE) for part in case.favour] + [(part, VERMILION) for part in case.against]
-    return [(chr(ord("A") + i), part, colour) for i, (part, colour) in enumerate(sides)]
-
-
-def _boxes(axes: Axes, case: ClassExplanation, size: tuple[float, float]) -> None:
+def _boxes(axes: Axes, rows: Sequence[_Row], size: tuple[float, float]) -> None:
     """Boxes on a photo that is `size` inches, each with its letter at the nearest place that is still free."""
-    taken = [np.reshape(part.box, (2, 2)).mean(0) for part in case.favour + case.against]
+    boxed = [(row, row.part.box) for row in rows if row.part.box]
+    taken = [np.reshape(box, (2, 2)).mean(0) for _, box in boxed]
     step = TAG / np.array(size)
     places = [np.array([x, y]) for x in range(-3, 4) for y in range(-3, 4)]
     places.sort(key=lambda place: float(np.hypot(*place)))
     drawn: Counter[Box] = Counter()
-    for letter, part, colour in _letters(case):
-        grown = drawn[part.box] * step / 4  # parts found in one place get boxes around each other
-        drawn[part.box] += 1
-        (left, top), (right, bottom) = part.box[:2] - grown, part.box[2:] + grown
-        dashes = "-" if colour == BLUE else (0, (2, 1))
-        box = Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=1.5, ls=dashes)
-        axes.add_patch(box).set_path_effects([withStroke(linewidth=2.8, foreground="white")])
+    for row, box in boxed:
+        grown = drawn[box] * step / 4  # parts found in one place get boxes around each other
+        drawn[box] += 1
+        (left, top), (right, bottom) = box[:2] - grown, box[2:] + grown
+        dashes = (0, (2, 1)) if row.side == "against" else "-"
+        outline = Rectangle((left, top), right - left, bottom - top, fill=False, ec=row.colour, lw=1.3, ls=dashes)
+        axes.add_patch(outline).set_path_effects([withStroke(linewidth=2.4, foreground="white")])
         options = (np.clip((left, top) + (place - 0.5) * step, step / 2, 1 - step / 2) for place in places)
         free = (at for at in options if all((abs(at - other) >= 0.99 * step).any() for other in taken))
         taken.append(next(free, np.array([left, top])))
-        tag = {"boxstyle": "square,pad=0.15", "fc": colour, "ec": "white", "lw": 0.4}
+        tag = {"boxstyle": "square,pad=0.15", "fc": row.colour, "ec": "white", "lw": 0.4}
         x, y = taken[-1]
-        axes.text(x, y, letter, color="white", size=7, weight="bold", ha="center", va="center", bbox=tag)
+        axes.text(x, y, row.letter, color="white", size=7, weight="bold", ha="center", va="center", bbox=tag)
+
+
+def _map_kind(case: ClassExplanation) -> str | None:
+    attribution = case.attribution
+    return "regions" if attribution.regions is not None else "cells" if attribution.cells is not None else None
+
+
+def _has_all_regions(case: ClassExplanation) -> bool:
+    regions = case.attribution.regions
+    return case.attribution.occlusion is not None and regions is not None and bool((regions == Region.BACKGROUND).any())
 
 
 def _map(page: Page, axes: Axes, photo: Image.Image, case: ClassExplanation, left: float, top: float) -> None:
-    occlusion, extent = case.attribution.occlusion, (0, 1, 1, 0)
-    cells = case.attribution.cells if occlusion is None else occlusion
-    assert cells is not None
-    limit, values = float(abs(cells).max()) or 1.0, enlarged(cells, photo.size)
-    axes.imshow(photo.convert("L"), cmap="gray", vmin=0, vmax=255, extent=extent, aspect="auto")
-    colours = "RdBu" if occlusion is None else "RdBu_r"
-    shading = axes.imshow(values, cmap=colours, vmin=-limit, vmax=limit, alpha=0.65, extent=extent, aspect="auto")
-    if occlusion is not None and values.min() < 0 < values.max() and min(photo.size) > 1:
-        axes.contour(values, [0], colors="black", linewidths=0.9, extent=extent, origin="upper")
-    bar = page.axes(left + 0.5, top + 0.05, WIDTH - 1.0, 0.07)
-    bar.set_axis_on()
-    page.figure.colorbar(shading, cax=bar, orientation="horizontal").ax.tick_params(labelsize=7, length=2, pad=1)
-    caption = "each cell's term of the score" if occlusion is None else "occlusion map: red is hidden, blue is object"
-    page.text(left + WIDTH / 2, top + 0.3, caption, ha="center", size=7.5, color=GREY)
+    """The regions or else each cell's term, over the photo in grey, with their legend at `top`."""
+    attribution = case.attribution
+    axes.imshow(photo.convert("L"), cmap="gray", vmin=0, vmax=255, extent=WHOLE, aspect="auto")
+    if attribution.regions is not None:
+        mask = region_mask(attribution.regions, attribution.occlusion, photo.size)
+        axes.imshow(mask.convert("RGB"), alpha=0.55, extent=WHOLE, aspect="auto")
+        regions = [Region.OBJECT, Region.BACKGROUND, *([] if attribution.occlusion is None else [Region.OCCLUDER])]
+        swatches = [Patch(fc=REGION_COLOURS[r], ec=GREY, lw=0.5, alpha=0.7, label=r.name.lower()) for r in regions]
+        page.axes(left, top, WIDTH, 0.25).legend(handles=swatches, loc="center", ncols=3, fontsize=7.5)
+    elif attribution.cells is not None:
+        limit, values = float(abs(attribution.cells).max()) or 1.0, enlarged(attribution.cells, photo.size)
+        shading = axes.imshow(values, cmap="RdBu", vmin=-limit, vmax=limit, alpha=0.65, extent=WHOLE, aspect="auto")
+        bar = page.axes(left + 0.5, top + 0.05, WIDTH - 1.0, 0.07)
+        bar.set_axis_on()
+        page.figure.colorbar(shading, cax=bar, orientation="horizontal").ax.tick_params(labelsize=7, length=2, pad=1)
 
 
-def _finding(part: Part, against: bool) -> str:
-    if not against:
-        return "absent, as expected" if part.negative else f"match {part.match:.2f}"
-    return f"{'unexpected,' if part.negative else 'match only'} {part.match:.2f}\ncosts {part.against:.3f}"
+def _heat_map(photo: Image.Image, heat: np.ndarray) -> np.ndarray:
+    """The whole photo, dimmed, with the part's evidence in yellow."""
+    small = photo.convert("L")
+    small.thumbnail((160, 160))
+    strength = enlarged(heat, small.size).clip(0)[..., None]
+    strength /= strength.max() or 1
+    return (0.6 * np.asarray(small)[..., None] * (1 - strength) + HEAT * strength).astype(np.uint8)
 
 
-def _terms(page: Page, photo: Image.Image, case: ClassExplanation, left: float, top: float, rows: int) -> None:
-    """The parts shown, then what else the score holds, then their sum."""
-    right = left + WIDTH
-    page.text(right, top, "term" if case.attribution.parts else "", ha="right", size=7, color=GREY)
-    if any(case.nearest.values()):
-        page.text(right - 0.55, top, "in training", ha="right", size=7, color=GREY)
-    for i, (letter, part, colour) in enumerate(_letters(case)):
-        y = top + 0.16 + i * ROW
-        page.text(left, y + THUMBNAIL / 2, letter, color=colour, weight="bold", va="center")
-        page.thumbnail(left + 0.16, y, THUMBNAIL, crop(photo, part.box))
-        text = f"part {part.number}\n{_finding(part, colour != BLUE)}"
-        page.text(left + 0.21 + THUMBNAIL, y + THUMBNAIL / 2, text, size=7, va="center")
-        for j, patch in enumerate(case.nearest.get(part.number, [])[:NEAREST_SHOWN]):
-            page.thumbnail(right - 0.53 - (NEAREST_SHOWN - j) * (THUMBNAIL + 0.02), y, THUMBNAIL, patch.pixels)
-        page.text(right, y + THUMBNAIL / 2, f"{part.contribution:+.3f}", ha="right", va="center", size=8)
-    others = len(case.attribution.parts) - len(case.favour) - len(case.against)
-    lines = [(f"other parts ({others})" if case.attribution.parts else "all cells", case.rest)]
-    lines += [("bias", case.attribution.baseline)] if case.attribution.baseline else []
-    for i, (name, value) in enumerate([*lines, ("score", case.attribution.score)]):
-        y, weight = top + 0.2 + rows * ROW + 0.17 * i, "bold" if name == "score" else "normal"
-        page.text(left + 0.16, y, name, size=8, weight=weight)
-        page.text(right, y, f"{value:+.3f}", ha="right", size=8, weight=weight)
+def _finding(row: _Row) -> str:
+    if row.side == "absent":
+        return "this part is absent,\nas it should be"
+    if row.part.box is None:
+        return "this part is missing"
+    return f"match {row.part.match:.2f}" + (",\nbut unexpected" if row.side == "against" else "")
+
+
+def _row(page: Page, photo: Image.Image, case: ClassExplanation, row: _Row, left: float, top: float) -> None:
+    part, middle, step = row.part, top + THUMBNAIL / 2, THUMBNAIL + 0.02
+    page.text(left, middle, row.letter, color=row.colour, weight="bold", va="center")
+    left_over = left + 0.16
+    if part.box:
+        if part.heat is not None:
+            page.thumbnail(left_over, top, THUMBNAIL, _heat_map(photo, part.heat))
+        page.thumbnail(left_over + step, top, THUMBNAIL, crop(photo, part.box))
+        left_over += 2 * step + 0.03
+    page.text(left_over, middle, f"part {part.number}\n{_finding(row)}", size=6.5, va="center")
+    room = NEAREST_SHOWN - bool(part.box)
+    for j, patch in enumerate(case.nearest.get(part.number, [])[:room]):
+        axes = page.axes(left + WIDTH - 0.55 - (room - j) * step, top, THUMBNAIL, THUMBNAIL)
+        axes.imshow(patch.pixels)
+        axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, fill=False, ec="#AAAAAA", lw=3))
+    number = f"\N{MINUS SIGN}{part.against:.3f}" if row.side == "against" else f"{part.contribution:+.3f}"
+    page.text(left + WIDTH, middle, number, ha="right", va="center", size=8, color=row.colour)
+
+
+def _lines(case: ClassExplanation) -> Iterator[tuple[str, float | None] | _Row]:
+    """From the top: the parts in favour, what else the score holds, their sum, and then the parts against."""
+    rows, attribution = _rows(case), case.attribution
+    against = [row for row in rows if row.side == "against"]
+    if len(against) < len(rows):
+        yield "What speaks for it", None
+    yield from (row for row in rows if row.side != "against")
+    others = case.rest + sum(row.part.contribution for row in against)
+    yield "all else" if len(against) < len(rows) else "all places", others
+    if attribution.baseline:
+        yield "bias" if attribution.regions is None else "background", attribution.baseline
+    yield "score", attribution.score
+    if against:
+        yield "What counts against it", None
+        yield from against
+
+
+def _height(line: tuple[str, float | None] | _Row) -> float:
+    if isinstance(line, _Row):
+        return ROW
+    return LINE + 0.12 * (line[1] is None)
+
+
+def _terms(page: Page, photo: Image.Image, case: ClassExplanation, left: float, top: float) -> None:
+    for line in _lines(case):
+        if isinstance(line, _Row):
+            _row(page, photo, case, line, left, top)
+        elif line[1] is None:
+            page.text(left, top + 0.1, line[0], size=8, weight="bold", color=GREY)
+        else:
+            weight = "bold" if line[0] == "score" else "normal"
+            page.text(left + 0.16, top, line[0], size=8, weight=weight)
+            page.text(left + WIDTH, top, f"{line[1]:+.3f}", ha="right", size=8, weight=weight)
+        top += _height(line)
+
+
+def _key(columns: Sequence[ClassExplanation], width: float) -> list[str]:
+    """The lines that explain what this picture holds."""
+    applies = {
+        "parts": any(case.parts for case in columns),
+        "rows": any(part.box for case in columns for part in case.parts),
+        "nearest": any(case.nearest for case in columns),
+        "score": True,
+        "against": any(case.sides["against"] for case in columns),
+        "occluder": any(_has_all_regions(case) for case in columns),
+    } | {kind: True for case in columns if (kind := _map_kind(case))}
+    sentences = [text for name, text in KEY.items() if applies.get(name)]
+    return [line for text in sentences for line in textwrap.wrap(text, int(KEY_CHARACTERS * width))]
 
 
 @styled
@@ -113,23 +199,26 @@ def draw(title: str, photo: Image.Image, columns: Sequence[ClassExplanation]) ->
     small.thumbnail((640, 640))
     scale = min(WIDTH / small.width, PHOTO / small.height)
     size = max(0.5, small.width * scale), max(0.5, small.height * scale)
-    rows = max(len(_letters(case)) for case in columns)
-    maps = any(case.attribution.cells is not None for case in columns)
-    below = 1.0 + size[1] + 0.1 + maps * (size[1] + 0.5)
-    page = Page(2 * MARGIN + len(columns) * (WIDTH + GAP) - GAP, below + rows * ROW + 0.8)
+    below = 1.0 + size[1] + 0.05 + any(map(_map_kind, columns)) * (size[1] + 0.35)
+    bottom = below + max(sum(map(_height, _lines(case))) for case in columns) + 0.15
+    width = len(columns) * (WIDTH + GAP) - GAP
+    key = _key(columns, width)
+    page = Page(width + 2 * MARGIN, bottom + 0.135 * len(key) + 0.35)
     page.text(MARGIN, 0.1, short(title, 40 * len(columns)), size=8, color=GREY)
     for i, case in enumerate(columns):
         left = MARGIN + i * (WIDTH + GAP)
         middle, inset = left + WIDTH / 2, left + (WIDTH - size[0]) / 2
-        view = "" if case.attribution.viewpoint is None else f", viewpoint {case.attribution.viewpoint}"
         page.text(middle, 0.35, f"{short(case.head)}: {case.role}", ha="center", size=8, color=GREY)
         page.text(middle, 0.53, short(case.name, 32), ha="center", size=10, weight="bold")
-        page.text(middle, 0.76, f"probability {100 * case.probability:.1f} %{view}", ha="center", size=8)
+        page.text(middle, 0.76, f"probability {100 * case.probability:.1f} %", ha="center", size=8)
         axes = page.axes(inset, 1.0, *size)
-        axes.imshow(small, extent=(0, 1, 1, 0), aspect="auto")
+        axes.imshow(small, extent=WHOLE, aspect="auto")
         axes.set_autoscale_on(False)
-        _boxes(axes, case, size)
-        if case.attribution.cells is not None:
+        _boxes(axes, _rows(case), size)
+        if _map_kind(case):
             _map(page, page.axes(inset, 1.08 + size[1], *size), small, case, left, 1.08 + 2 * size[1])
-        _terms(page, photo, case, left, below, rows)
+        _terms(page, photo, case, left, below)
+    page.text(MARGIN, bottom, "Key", size=8, weight="bold", color=GREY)
+    for i, line in enumerate(key):
+        page.text(MARGIN, bottom + 0.18 + 0.135 * i, line, size=7, color=GREY)
     return page.figure

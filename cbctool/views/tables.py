@@ -60,6 +60,8 @@ def occlusion_table(results: Sequence[dict[str, Any]]) -> Table:
         rows.append([name, "accuracy", *(Share(row["accuracy"]) for row in own), Share(result["mean_accuracy"])])
         for i, end in enumerate(("ci95_low", "ci95_high")):
             rows.append([name, end, *(Share(row["interval"][i]) for row in own), Share(result["mean_interval"][i])])
+        if (balanced := result["mean_balanced_accuracy"]) is not None:
+            rows.append([name, "balanced_accuracy", *(Share(row["balanced_accuracy"]) for row in own), Share(balanced)])
         if result["mean_occluder_auc"] is not None:
             rows.append([name, "occluder_auc", *(row["occluder_auc"] for row in own), result["mean_occluder_auc"]])
     rows.append(["all", "n", *(row["n"] for row in results[0]["conditions"]), None])
@@ -112,6 +114,12 @@ def roc_table(results: Sequence[dict[str, Any]]) -> Table:
     return Table(["model", "condition", "false_positive_rate", "true_positive_rate"], rows, "Localisation")
 
 
+def parts_table(results: Sequence[dict[str, Any]]) -> Table:
+    """How good each model's explanations are."""
+    rows = [[measure, *(result["parts"][measure] for result in results)] for measure in results[0]["parts"]]
+    return Table(["measure", *(result["model"] for result in results)], rows, "Parts, in the images classified rightly")
+
+
 def records(rows: Sequence[dict[str, Any]], header: Sequence[str], title: str = "") -> Table:
     """A table of some keys of JSON rows."""
     return Table(header, [[row[key] for key in header] for row in rows], title)
@@ -140,7 +148,8 @@ def _facts(described: dict[str, Any]) -> list[list[str]]:
         facts[f"mixtures ({layer})"] = listing((f"{names[name]} {size}" for name, size in sizes.items()), 100)
     settings = dict(facts.pop("settings", {}))
     layers = [
-        {k: v for k, v in layer.items() if k not in ("mixtures", "height")} for layer in settings.pop("layers", [])
+        {k: v for k, v in layer.items() if k not in ("mixtures", "height", "best_share")}
+        for layer in settings.pop("layers", [])
     ]
     facts["settings"] = [settings, *layers] if settings else None
     if spec := described["space"]:

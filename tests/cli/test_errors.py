@@ -136,8 +136,10 @@ def test_the_presets_run(project, preset):
     model = read_model("m.h5")
     if "compnet" in preset.name:
         assert model.settings["layers"][0]["kappa"] == 30 and model.parameters["layers.0.floor"] < -1e6
+        assert model.settings["layers"][0]["own"] == model.settings["layers"][0]["background"] == 0
     else:
-        assert (model.settings["window"], model.settings["loss"]) == (2, "margin")
+        assert [model.settings[name] for name in ("window", "loss", "softness", "blur")] == [2, "margin", 0, 0]
+        assert not model.parameters["foreground.weight"].any()
 
 
 def test_quiet_and_version(project):

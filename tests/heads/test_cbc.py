@@ -37,6 +37,17 @@ def test_detection_and_its_gradients(side):
     torch.testing.assert_close(*(torch.autograd.grad((d * weights).sum(), (maps, components)) for d in (ours, naive)))
 
 
+def test_a_soft_detection_is_the_heat_maps_mean_cosine(monkeypatch):
+    torch.manual_seed(0)
+    patches, components = F.normalize(torch.randn(3, 12, 5), dim=-1), torch.randn(6, 5, requires_grad=True)
+    cosines = F.cosine_similarity(patches[:, :, None], components, dim=-1)
+    naive = ((cosines / 0.1).exp() * cosines).sum(1).div((cosines / 0.1).exp().sum(1)).relu()
+    monkeypatch.setattr("cbctool.runtime.device.block_elements", lambda device: 1)
+    ours = detect(patches, components, 0.1)
+    torch.testing.assert_close(ours, naive)
+    torch.testing.assert_close(*(torch.autograd.grad(d.square().sum(), components) for d in (ours, naive)))
+
+
 def test_the_class_probability_is_a_ratio_of_sums():
     torch.manual_seed(0)
     d, a, b = torch.rand(1, 7), torch.rand(3, 7), torch.rand(3, 7)

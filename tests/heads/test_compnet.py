@@ -28,21 +28,30 @@ def unit(*shape):
     return F.normalize(torch.randn(*shape), dim=-1)
 
 
-def network(kappa=8.0, delta=None, floor=NO_FLOOR, coherence=0.0, layers=1, emphasis=False, contrast=0.0):
+def network(
+    kappa=8.0, delta=None, floor=NO_FLOOR, coherence=0.0, layers=1, emphasis=False, contrast=0.0, own=0, omega=0.0
+):
     torch.manual_seed(0)
     state = {"level": torch.zeros(1)}
     for i in range(layers):
-        own = {
-            "mu": unit(K, D),
-            "alpha": (2 * torch.randn(H * W, 4, K)).softmax(-1),
-            "beta": torch.randn(2, K).softmax(-1),
+        arrays = {
+            "mu": unit(K + 3 * own, D),
+            "alpha": (2 * torch.randn(H * W, 4, K + own)).softmax(-1),
+            "beta": torch.randn(2, K + 3 * own).softmax(-1),
             "floor": torch.tensor([floor]),
+            "omega": torch.tensor([omega]),
             "owner": torch.tensor(OWNER),
             "log_weight": torch.tensor(WEIGHTS).log(),
         }
-        state |= {f"layers.{i}.{name}": tensor for name, tensor in own.items()}
+        state |= {f"layers.{i}.{name}": tensor for name, tensor in arrays.items()}
     settings = {"kappa": kappa, "delta": delta, "rho": RHO, "coherence": coherence, "height": H, "mixtures": [2, 1, 1]}
-    settings |= {"emphasis": emphasis, "contrast": contrast}
+    settings |= {
+        "emphasis": emphasis,
+        "contrast": contrast,
+        "best_share": 0.1,
+        "background": K if own else 0,
+        "own": own,
+    }
     return CompNet({"layers": [settings] * layers}, state).requires_grad_(False)
 
 
@@ -79,6 +88,30 @@ def test_scores_and_occlusion_map(settings):
         components = np.maximum(objects, occluder).mean(1) - occluder.mean()
         np.testing.assert_allclose(scores.clamp_min(0), best_of_each_class(components), atol=1e-4)
         np.testing.assert_allclose(occlusion.flatten(), occluder - objects[components.argmax()], atol=1e-3)
+
+
+@pytest.mark.parametrize("omega", [0.0, 0.5])
+def test_scores_with_object_and_background_concepts(omega):
+    head, maps = network(own=2, floor=1.0, omega=omega), torch.randn(5, H, W, D)
+    mu, alpha, beta = (
+        tensor.double().numpy() for tensor in (head.models[0].mu, head.models[0].alpha, head.models[0].beta)
+    )
+    for image, scores, occlusion in zip(F.normalize(maps, dim=-1), *head([maps])):
+        likelihoods = np.exp(8 * image.double().numpy().reshape(-1, D) @ mu.T)
+        background = np.array([(alpha[:, j, :K] * likelihoods[:, :K]).sum(1) for j in range(4)])
+        own = np.array(
+            [(alpha[:, j, K:] * likelihoods[:, K + 2 * c : K + 2 * c + 2]).sum(1) for j, c in enumerate(OWNER)]
+        )
+        objects = np.log((1 - RHO) * (own + background)) + np.log(WEIGHTS)[:, None] / (H * W)
+        occluder = np.log(RHO * (likelihoods @ beta.T).max(1)).clip(min=1.0)
+        components = (np.maximum(objects - occluder, 0) * (own + omega * background) / (own + background)).mean(1)
+        np.testing.assert_allclose(scores.clamp_min(0), best_of_each_class(components), atol=1e-4)
+        attribution = head.attribute([image[None]], OWNER[components.argmax()])
+        from_object = (np.maximum(objects - occluder, 0) * own / (own + background)).mean(1)[components.argmax()]
+        assert sum(part.contribution for part in attribution.parts) == pytest.approx(from_object, abs=1e-4)
+        assert attribution.baseline == pytest.approx(attribution.score - from_object, abs=1e-4)
+        explained = (objects[components.argmax()] + np.log(np.exp(objects).sum(0))) / 2
+        np.testing.assert_allclose(occlusion.flatten(), -explained, atol=1e-3)
 
 
 def test_a_wholly_occluded_image_is_decided_by_the_object_term():
@@ -120,8 +153,9 @@ def test_layers_add_their_scores():
     torch.testing.assert_close(both(maps).scores, alone[0] + alone[1])
 
 
-def test_blocks_of_classes_change_neither_scores_nor_gradients(monkeypatch):
-    head, maps = network().requires_grad_(True), torch.randn(4, H, W, D)
+@pytest.mark.parametrize("own", [0, 2])
+def test_blocks_of_classes_change_neither_scores_nor_gradients(monkeypatch, own):
+    head, maps = network(own=own).requires_grad_(True), torch.randn(4, H, W, D)
 
     def scores_and_gradient():
         scores = head([maps]).scores
@@ -129,6 +163,7 @@ def test_blocks_of_classes_change_neither_scores_nor_gradients(monkeypatch):
 
     whole = scores_and_gradient()
     monkeypatch.setattr("cbctool.runtime.device.block_elements", lambda device: 1)
+    monkeypatch.setattr(layer, "MAX_BLOCK", 1)
     assert len(head.models[0].blocks(4)) == 4
     torch.testing.assert_close(scores_and_gradient(), whole)
 
@@ -156,9 +191,9 @@ def test_hiding_replaces_one_region_of_every_layer_with_training_features():
     assert (fine[:, ::2, ::2] == coarse).float().mean() > 0.9
 
 
-@pytest.mark.parametrize("delta", [None, 0.3])
-def test_folding_the_offsets_keeps_the_scores(delta):
-    head, maps = network(delta=delta), [torch.randn(6, H, W, D)]
+@pytest.mark.parametrize("settings", [{}, {"delta": 0.3}, {"own": 2}])
+def test_folding_the_offsets_keeps_the_scores(settings):
+    head, maps = network(**settings), [torch.randn(6, H, W, D)]
     untrained = head(maps)
     for offset in head.models[0].add_offsets():
         offset.data.normal_()
@@ -226,7 +261,11 @@ def planted(viewpoints, images):
         labels += [label] * amount
         truth += views.tolist()
     data = InMemory(torch.cat(maps), labels)
-    return CompNet.from_concepts([concepts.Concepts(mu, 30.0)], context_of(data, EmOptions())), data, np.array(truth)
+    return (
+        CompNet.from_concepts([concepts.Concepts(mu, 30.0)], EmOptions(foreground=False), context_of(data)),
+        data,
+        np.array(truth),
+    )
 
 
 def test_auto_recovers_planted_viewpoints():

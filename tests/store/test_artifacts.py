@@ -170,7 +170,8 @@ def test_version_1_files_open_and_give_the_same_results(cbctool):
             assert [row["probability"] for row in rows] == pytest.approx(expected["probabilities"], abs=1e-3)
         links = cbctool("scg --format json --top 2", old / name).json["edges"]
         assert [[edge["source"], edge["target"], edge["strength"]] for edge in links] == expected["edges"]
-    cbctool("fit-em -o m.h5", old / "features.h5", "-m", old / "concepts.h5")
+    cbctool("train --head compnet --epochs 1 -o m.h5", old / "features.h5", "-m", old / "compnet.h5")
+    cbctool("fit-em --no-foreground -o m.h5", old / "features.h5", "-m", old / "concepts.h5")
     np.testing.assert_array_equal(
         read_model("m.h5").parameters["layers.0.mu"], arrays_of(old / "concepts.h5")["parameters/mu/last"]
     )

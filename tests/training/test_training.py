@@ -1,6 +1,7 @@
 """What holds for every head."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,10 +13,10 @@ from support import assert_same_arrays, write_features
 
 from cbctool import api
 from cbctool.backbones.backbone import Backbone
+from cbctool.heads.calibration import calibrate
 from cbctool.options import Compute
 from cbctool.store.collection import Collection
 from cbctool.store.model import read_model
-from cbctool.training.calibration import calibrate
 from cbctool.training.loop import Trainer
 
 HEADS = ["cbc", "linear", "compnet --fresh --concepts 16"]
@@ -56,17 +57,20 @@ def test_fresh_is_the_three_stages(project):
 
 
 def test_the_epoch_with_the_least_validation_loss_is_kept(project):
-    project("train train.h5 --head linear --epochs 6 --learning-rate 3 --validation 0.4 -o m.h5")
-    model, index = read_model("m.h5"), Collection("train.h5").index
+    line = "train train.h5 --head linear --epochs 6 --learning-rate 3"
+    project(f"{line} -o m.h5")
+    model = read_model("m.h5")
     losses = [epoch["validation_loss"] for epoch in model.history]
-    assert losses[model.made_by[-1]["best_epoch"]] == min(losses) < losses[-1]
-    held = np.isin(index.digests, model.held_out)
-    scores = torch.from_numpy(probabilities("train.h5", "m.h5")[held]).log()
-    assert held.sum() == 24 and calibrate(scores, index.labels[held]) == pytest.approx((1, min(losses)), abs=1e-3)
+    assert losses[model.made_by[-1]["best_epoch"]] == min(losses) < losses[-1] and len(losses) == 7
+    assert model.made_by[-1]["best_epoch"] == 0
+    project("train train.h5 --head linear --epochs 0 --validation 0 -o start.h5")
+    np.testing.assert_array_equal(model.parameters["weight"], read_model("start.h5").parameters["weight"])
 
 
 @pytest.mark.parametrize("head", [*HEADS, "cbc --start patches --loss margin"])
-def test_training_lowers_the_loss(project, head):
+def test_training_lowers_the_loss(project, monkeypatch, head):
+    monkeypatch.setattr("cbctool.heads.linear.head.INVERSE_RIDGE", 0.01)  # or it would start where training ends
+
     def fit(epochs):
         project(f"train train.h5 --head {head} --epochs {epochs} --validation 0 -o m.h5")
         return -np.log(probabilities("train.h5", "m.h5")[np.arange(60), np.arange(60) // 20]).mean()
@@ -104,9 +108,12 @@ def test_the_batch_size_of_training_is_not_the_extractions(project, monkeypatch)
     assert max(sizes) == 8 and read_model("m.h5").made_by[-1]["options"]["batch_size"] == 512
 
 
-def test_a_continued_model_keeps_its_held_out_images(project):
-    project("train train.h5 --head compnet -m em.h5 --epochs 1 --seed 5 -o m.h5")
-    assert read_model("m.h5").held_out.tolist() == read_model("em.h5").held_out.tolist()
+def test_a_continued_model_keeps_its_folds(project):
+    project("fit-em train.h5 -m concepts.h5 --validation 0.4 -o e.h5")
+    project("train train.h5 --head compnet -m e.h5 --epochs 0 -o m.h5")
+    before, after = read_model("e.h5"), read_model("m.h5")
+    assert after.made_by[-1]["options"]["validation"] == 0.4
+    assert after.temperature == pytest.approx(before.temperature, rel=1e-3)
 
 
 def test_calibration_finds_a_planted_temperature():
@@ -115,23 +122,36 @@ def test_calibration_finds_a_planted_temperature():
     assert calibrate(7 * logits, logits.softmax(1).multinomial(1)[:, 0].numpy())[0] == pytest.approx(7, rel=0.05)
 
 
-@pytest.mark.parametrize("head", HEADS)
-def test_an_interrupted_run_continues_from_its_last_epoch(project, monkeypatch, head):
-    line, epoch = f"train train.h5 --head {head} --epochs 4 --device cpu -o", Trainer._epoch
+@pytest.mark.parametrize(
+    ("head", "stop", "where"), list(zip(HEADS, [7, 1, 3], ["2 of fold 2", "0 of fold 1", "2 of fold 1"]))
+)
+def test_an_interrupted_run_continues_from_its_last_epoch(project, monkeypatch, head, stop, where):
+    line, epoch, calls = f"train train.h5 --head {head} --epochs 4 --validation 0.5 --device cpu -o", Trainer.epoch, []
     project(f"{line} whole.h5")
 
     def interrupted(trainer, number):
-        if number == 3:
+        calls.append(number)
+        if len(calls) % stop == 0:
             raise KeyboardInterrupt
         return epoch(trainer, number)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_epoch", interrupted)
+        patch.setattr(Trainer, "epoch", interrupted)
         project(f"{line} m.h5", status=130)
         assert "resuming" not in project(f"{line} m.h5 --seed 1", status=130).err
     assert not Path("m.h5").exists()
-    assert "resuming after epoch 2" in project(f"{line} m.h5").err
+    assert f"resuming after epoch {where}" in project(f"{line} m.h5").err
     assert Path("m.h5").read_bytes() == Path("whole.h5").read_bytes() and not Path("m.h5.resume").exists()
+
+
+def test_the_final_run_is_resumed_too(project, monkeypatch):
+    line = "train train.h5 --epochs 2 --validation 0.5 --device cpu -o"
+    project(f"{line} whole.h5")
+    with monkeypatch.context() as patch:
+        patch.setattr("cbctool.heads.cbc.head.Cbc.set_thresholds", Mock(side_effect=KeyboardInterrupt))
+        project(f"{line} m.h5", status=130)
+    assert "of the final run" in project(f"{line} m.h5").err
+    assert Path("m.h5").read_bytes() == Path("whole.h5").read_bytes()
 
 
 @pytest.mark.parametrize(("head", "augment"), list(zip(HEADS, ["cutout", "cutpaste", "cutpaste"])))
@@ -171,10 +191,10 @@ def test_several_layers_and_background_photos(project, weights):
         ["layer2", "layer3"],
         ["layer3"],
     ]
-    assert read_model("m.h5").parameters["layers.1.beta"].shape == (1 + 3, 16)
+    assert read_model("m.h5").parameters["layers.1.beta"].shape[0] == 1 + 3
     for one in project("explain test/sandal -m m.h5 --json").json:
         case = one["models"][0]["classes"][0]
-        assert np.sum(case["cells"]) == pytest.approx(case["score"], abs=1e-4)
+        assert np.sum(case["cells"]) + case["baseline"] == pytest.approx(case["score"], abs=1e-4)
 
 
 @pytest.mark.parametrize("head", ["cbc", "linear", "compnet --fresh", "compnet --fresh --kind bernoulli"])

@@ -20,14 +20,17 @@ def test_the_contributions_drawn_add_up_to_the_score(project, model):
     assert (answer["label"], answer["probability"]) == (predicted["label"], pytest.approx(predicted["probability"]))
     drawn = [float(text) for text in texts(result["picture"]) if text[0] in "+-" and text[-4:-3] == "."]
     for case in answer["classes"]:
-        terms = (
-            [part["contribution"] for part in case["parts"]]
-            + [case["rest"]]
-            + [case["baseline"]] * (case["baseline"] != 0)
-        )
+        favour = [part["contribution"] for part in case["parts"] if part["side"] != "against"]
+        others = case["rest"] + sum(part["contribution"] for part in case["parts"] if part["side"] == "against")
+        terms = [*favour, others] + [case["baseline"]] * (case["baseline"] != 0)
         assert sum(terms) == pytest.approx(case["score"], abs=1e-4)
         assert drawn[: len(terms) + 1] == pytest.approx([*terms, case["score"]], abs=6e-4)
         del drawn[: len(terms) + 1]
+        assert len({part["number"] for part in case["parts"]}) == len(case["parts"])
+        for part in case["parts"]:
+            found = part["box"] is not None
+            assert found == (part["heat"] is not None) and (part["side"] == "against") == (found == part["negative"])
+    assert "Key" in texts(result["picture"])
     if model != "gate":
         first, second = answer["classes"]
         temperature = project(f"info {model}.h5 --json").json["temperature"]
@@ -45,6 +48,8 @@ def test_the_mask_lies_on_an_occluder_in_one_corner_of_a_wide_photo(project, y, 
     (result,) = project("explain wide.png -m em.h5 --json -o out").json
     mask = np.asarray(Image.open(result["models"][0]["mask"])) > 0
     assert mask.shape == truth.shape and mask[truth].mean() > 0.9 and mask[~truth].mean() < 0.3
+    regions = np.asarray(Image.open(result["models"][0]["region_mask"]))
+    assert np.array_equal(regions == 2, mask) and set(regions.flat) == {0, 1, 2}
 
 
 def test_why_not_this_class_and_nearest_training_patches(project):
@@ -52,7 +57,7 @@ def test_why_not_this_class_and_nearest_training_patches(project):
     (result,) = project(f"explain {known} -m cbc.h5 -m em.h5 --class trousers --train train --json").json
     cbc, compnet = result["models"]
     assert [case["label"] for case in compnet["classes"]] == ["sneaker", "trousers"]
-    assert {part["side"] for part in cbc["classes"][1]["parts"]} == {"for", "against"}
+    assert "against" in {part["side"] for part in cbc["classes"][1]["parts"]}
     for part in cbc["classes"][0]["parts"]:
         matches = [patch["match"] for patch in part["nearest"]]
         assert matches == sorted(matches, reverse=True) and matches[0] >= part["match"] - 1e-5

@@ -29,6 +29,7 @@ def run(
         typer.Option(metavar="FILE", help="Correlate the confusion matrix with this one (CSV, true by predicted)."),
     ] = None,
     roc: Annotated[bool, typer.Option("--roc", help="Add each condition's localisation ROC curve.")] = False,
+    parts: Annotated[bool, typer.Option("--parts", help="Measure the explanations too. Needs images.")] = False,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw accuracy, ROC curves and confusion (PNG, SVG or PDF).")
     ] = None,
@@ -41,17 +42,31 @@ def run(
 
     An input without conditions is one column, named after it. The mean is over the columns. Intervals are Wilson's,
     at 95 %. The AUC is over the lattice cells of all images, from the occlusion map of the predicted class.
+    Where classes are uneven, the balanced accuracy is the mean of theirs.
+
+    --parts measures the parts that explain shows for the class, in the images that are classified rightly: their
+    distinctiveness, their coverage of the score, the drop in probability when they are hidden and when as many random
+    cells are, their share on the object where there are boxes or silhouettes, and their consistency where there are
+    keypoints.
 
     Examples:
       cbctool evaluate grid.h5 -m compnet.h5 -m linear.h5 --plot occlusion.png
       cbctool evaluate photos/test -m model.h5 --confusion --json
+      cbctool evaluate photos/test -m cbc.h5 --parts
     """
     from cbctool.views import tables
 
     data_sets, models = streams.needed(data, "the data"), streams.models(model)
     textual(output, [*data_sets, *models])
     result = api.evaluate(
-        data_sets, models, compare=compare, plot=plot, extraction=extraction, reading=reading, compute=compute
+        data_sets,
+        models,
+        parts=parts,
+        compare=compare,
+        plot=plot,
+        extraction=extraction,
+        reading=reading,
+        compute=compute,
     )
     results = result.get("models", [result])
     if as_json:
@@ -66,5 +81,6 @@ def run(
         tables.confusion_table: confusion,
         tables.correlation_table: compare,
         tables.roc_table: roc,
+        tables.parts_table: parts,
     }
     show((table(results) for table, asked in wanted.items() if asked), output)

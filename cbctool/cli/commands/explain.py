@@ -44,8 +44,9 @@ def run(
     """Draw why a model decided as it did.
 
     Each image gets a picture with a column for the predicted class and one for the runner-up: the parts that speak
-    for and against it, boxed in the photo, and their terms of the score. A CompNet adds its viewpoint and its
-    occlusion map, which is also written as a mask. File names end in a digest of the image, so no two collide.
+    for and against it, each with its heat map, its box and its term of the score, and what is object and what is
+    background. A CompNet adds the occluder, and writes two masks: one of the occluder, and one whose pixels are 0 for
+    background, 1 for object and 2 for occluder. File names end in a digest of the image, so no two collide.
 
     Examples:
       cbctool explain new.jpg -m model.h5 -o pictures

@@ -32,7 +32,8 @@ def run(
 ) -> None:
     """Classify images.
 
-    Probabilities sum to 1 over the classes, and are calibrated on images that were held out of training.
+    Probabilities sum to 1 over the classes, and are calibrated on folds of the training images, as if every class
+    were equally likely.
 
     Examples:
       cbctool predict new.jpg

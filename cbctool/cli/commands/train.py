@@ -27,8 +27,9 @@ def run(
 ) -> None:
     """Train a CBC, a CompNet or the linear baseline.
 
-    A share of the images is held out, and the epoch with the least loss on it is kept. A CompNet continues a model
-    from fit-em, unless --fresh makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an
+    Folds of the images choose the number of epochs and calibrate the probabilities; the model is then fitted to all of
+    them. Every class counts equally. A CompNet continues a model from fit-em,
+    unless --fresh makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an
     interrupted run continues from its last epoch when it is started again.
 
     Examples:

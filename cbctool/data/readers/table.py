@@ -101,7 +101,7 @@ def format_list(photos: Sequence[Photo], folder: Path) -> str:
     """A list that `read` gives back when it is saved in `folder`."""
     rows = [
         {"path": os.path.relpath(photo.path, folder), "label": photo.label}
-        | dict(zip(CORNERS, photo.box or [None] * 4))
+        | dict(zip(CORNERS, photo.box if photo.box and photo.crop else [None] * 4))
         | {"condition": photo.condition or None, "mask": photo.mask and os.path.relpath(photo.mask, folder)}
         | {"split": photo.split}
         for photo in photos

@@ -2,22 +2,42 @@
 
 from typing import Any, Self
 
+import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics
-from cbctool.heads.cbc.init import init_cbc
+from cbctool.errors import InputError
+from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics, Region
+from cbctool.heads.cbc.components import clustered_components, random_patches
+from cbctool.heads.cbc.init import found_thresholds, negative_reasoning, positive_reasoning, random_reasoning
 from cbctool.heads.cbc.objective import CbcObjective
 from cbctool.heads.cbc.options import CbcOptions
-from cbctool.heads.cbc.reasoning import best_windows, class_probabilities, detect, in_context, reasoning, windows
-from cbctool.heads.dataset import Maps
-from cbctool.heads.lattice import as_box, cell_boxes
+from cbctool.heads.cbc.reasoning import (
+    best_windows,
+    class_probabilities,
+    detect,
+    heat,
+    in_context,
+    reasoning,
+    spread_over_cells,
+    window_means,
+    windows,
+)
+from cbctool.heads.dataset import FeatureDataset, Maps
+from cbctool.heads.foreground import Foreground, Source, fit_foreground
+from cbctool.heads.lattice import as_box, cell_boxes, heat_boxes
+from cbctool.heads.moments import MAX_A_CLASS, mean_feature, moments
+from cbctool.runtime.device import to_device
+
+COMPONENTS_A_CLASS = 5
 
 
 class Cbc(Head):
     """Components, and each class's reasoning about them. The scores are the class probabilities p_c."""
 
     centre: Tensor
+    thresholds: Tensor
 
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
         super().__init__(settings, state)
@@ -25,24 +45,66 @@ class Cbc(Head):
         self.components = nn.Parameter(state["components"])  # (K, window, window, D)
         self.a = nn.Parameter(state["a"])  # (C, K)
         self.b = nn.Parameter(state["b"])  # (C, K)
+        self.register_buffer("thresholds", state["thresholds"])  # (K,) from which a detection counts as found
+        self.foreground = Foreground(*(state[f"foreground.{name}"] for name in ("centre", "weight", "bias")))
 
     @classmethod
-    def initialise(cls, context: FitContext) -> Self:
-        options = context.options(CbcOptions)
-        return cls(options.record(), init_cbc(context.data, options, context.seed))
+    def initialise(cls, context: FitContext, source: Source | None = None) -> Self:
+        """Components dealt to the classes in turn, with reasoning that favours each one's own class."""
+        data, options, seed = context.data, context.options(CbcOptions), context.seed
+        (height, width, depth), side = data.shapes[0], options.window
+        if side > min(height, width):
+            raise InputError(f"--window {side} does not fit the {height} x {width} lattice; choose a smaller one")
+        owners = np.sort(np.arange(options.components or COMPONENTS_A_CLASS * data.classes) % data.classes)
+        own = to_device(owners == np.arange(data.classes)[:, None], data.device)
+        sample, clustered = data.balanced(MAX_A_CLASS, seed), options.start == "clusters"
+        foreground, source = fit_foreground(data, seed, source) if clustered else (Foreground.everywhere(depth), "none")
+        a, b = random_reasoning(own, seed)
+        state = foreground.state_dict(prefix="foreground.") | {
+            "centre": mean_feature(sample) if options.centre else torch.zeros(depth),
+            "components": torch.zeros(len(owners), side, side, depth),
+            "thresholds": torch.zeros(len(owners)),
+            "a": a,
+            "b": b,
+        }
+        head = cls(options.record() | {"foreground_by": source}, state).to(data.device)
+        start = clustered_components if clustered else random_patches
+        head.components.copy_(start(sample, head.object_windows, np.bincount(owners).tolist(), side, seed))
+        if clustered:
+            means, deviation = head.detection_statistics(sample)
+            head.b.copy_(negative_reasoning(means, deviation, own))
+            head.a.copy_(positive_reasoning(means, deviation, own) * (head.b == 0))
+            head.b.masked_fill_(~own.any(1, keepdim=True), 1)  # a class with no component is known by their absence
+        return head
+
+    def refit(self, context: FitContext) -> Self:
+        return self.initialise(context, self.settings["foreground_by"])
 
     def patches(self, maps: Tensor) -> Tensor:
         """(B, H, W, D) -> (B, P, E)."""
-        return windows(
-            in_context(maps, self.settings["blur"], self.settings["context"]) - self.centre, self.components.shape[1]
-        )
+        features = in_context(maps, self.settings["blur"], self.settings["context"])
+        return windows(features - self.centre, self.components.shape[1])
 
-    def probabilities(self, patches: Tensor) -> Tensor:
-        """(B, P, E) -> (B, C)."""
-        return class_probabilities(detect(patches, self.components.flatten(1)), self.a, self.b)
+    def object_windows(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """The windows (B, P, E) and their foreground scores (B, P)."""
+        return self.patches(maps), window_means(self.foreground(maps), self.components.shape[1])
+
+    def detections(self, patches: Tensor) -> Tensor:
+        """(B, P, E) -> (B, K)."""
+        return detect(patches, self.components.flatten(1), self.settings["softness"])
+
+    def detection_statistics(self, data: FeatureDataset) -> tuple[Tensor, Tensor]:
+        """Each class's mean detections (C, K), and their deviation within a class (K,)."""
+        means, variance = moments(data, lambda maps: self.detections(self.patches(maps)))
+        return means, variance.clamp_min(1e-6).sqrt()
+
+    def set_thresholds(self, data: FeatureDataset) -> None:
+        """Measure from which detection each component counts as found."""
+        positive, negative, _ = reasoning(self.a, self.b)
+        self.thresholds.copy_(found_thresholds(*self.detection_statistics(data), positive, negative))
 
     def forward(self, maps: Maps) -> HeadOutput:
-        return HeadOutput(self.probabilities(self.patches(maps[0])))
+        return HeadOutput(class_probabilities(self.detections(self.patches(maps[0])), self.a, self.b))
 
     def objective(self, context: FitContext) -> CbcObjective:
         return CbcObjective(self, context)
@@ -55,17 +117,39 @@ class Cbc(Head):
         _, height, width, _ = maps[0].shape
         return best, cell_boxes(where, height, width, self.components.shape[1])
 
+    def _heat_maps(self, image: Tensor, parts: Tensor) -> tuple[Tensor, Tensor]:
+        """Some components' matches (n,) in one image (1, H, W, D), and each cell's share of them (n, H, W)."""
+        _, height, width, _ = image.shape
+        cosines = self.patches(image) @ F.normalize(self.components[parts].flatten(1), dim=-1).T
+        shares = heat(cosines, self.settings["softness"])[0]
+        return (shares * cosines[0]).sum(0), spread_over_cells(shares.T, height, width, self.components.shape[1])
+
     def attribute(self, maps: Maps, label: int) -> Attribution:
         """Agreement d r+ + (1 - d) r- speaks for the class, and disagreement (1 - d) r+ + d r- against it."""
-        best, boxes = (tensor[0].cpu() for tensor in self.match_parts(maps))
-        found = best.clamp(0, 1)
-        positive, negative, _ = reasoning(self.a[label].cpu(), self.b[label].cpu())
-        total = (positive + negative).sum().clamp_min(1e-6)
-        agreement = (found * positive + (1 - found) * negative) / total
+        image = maps[0][:1]
+        regions = None
+        if self.foreground.has_background:
+            regions = np.where(self.foreground(image)[0].cpu() > 0, Region.OBJECT, Region.BACKGROUND)
+        positive, negative, _ = reasoning(self.a[label], self.b[label])
+        used = (positive + negative).nonzero()[:, 0]
+        if len(used) == 0:
+            return Attribution(0.0, regions=regions)
+        match, heat_maps = (tensor.cpu() for tensor in self._heat_maps(image, used))
+        positive, negative, found = positive[used].cpu(), negative[used].cpu(), match >= self.thresholds[used].cpu()
+        detection, total = match.clamp(0, 1), (positive + negative).sum().clamp_min(1e-6)
+        agreement = (detection * positive + (1 - detection) * negative) / total
         disagreement = (positive + negative) / total - agreement
+        boxes = heat_boxes(heat_maps)
         parts = [
-            Part(k, float(agreement[k]), as_box(boxes[k]), float(found[k]), float(disagreement[k]),
-                 bool(negative[k] > positive[k]))
-            for k in (positive + negative).nonzero()[:, 0].tolist()
-        ]  # fmt: skip
-        return Attribution(float(self(maps).scores[0, label]), parts=parts)
+            Part(
+                number,
+                contribution=float(agreement[i]),
+                box=as_box(boxes[i]) if found[i] else None,
+                match=float(detection[i]),
+                against=float(disagreement[i]),
+                negative=bool(negative[i] > positive[i]),
+                heat=heat_maps[i].numpy().copy() if found[i] else None,
+            )
+            for i, number in enumerate(used.tolist())
+        ]
+        return Attribution(float(self([image]).scores[0, label]), parts=parts, regions=regions)

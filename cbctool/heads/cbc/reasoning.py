@@ -1,20 +1,19 @@
 """The equations of classification by components."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from cbctool.heads.lattice import blur
 from cbctool.runtime.device import blocks, project
 
 
 def in_context(maps: Tensor, sigma: float, context: float) -> Tensor:
-    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same.
-
-    The best of many single cells is a noisy measure of whether a part is there.
-    """
+    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same."""
     if not (sigma or context):
         return maps
     _, height, width, _ = maps.shape
@@ -28,6 +27,17 @@ def windows(maps: Tensor, side: int) -> Tensor:
         return F.normalize(maps.flatten(1, 2), dim=-1)
     patches = maps.unfold(1, side, 1).unfold(2, side, 1).permute(0, 1, 2, 4, 5, 3)
     return F.normalize(patches.flatten(3).flatten(1, 2), dim=-1)
+
+
+def window_means(cells: Tensor, side: int) -> Tensor:
+    """The mean of a value over each window. (B, H, W) -> (B, P)."""
+    return F.avg_pool2d(cells[:, None], side, 1).flatten(1)
+
+
+def spread_over_cells(shares: Tensor, height: int, width: int, side: int) -> Tensor:
+    """Windows' shares, divided evenly among their cells. (K, P) -> (K, H, W)."""
+    grid = shares.unflatten(1, (height - side + 1, width - side + 1))
+    return F.avg_pool2d(F.pad(grid, [side - 1] * 4)[:, None], side, 1)[:, 0]
 
 
 def unit_components(components: Tensor) -> Tensor:
@@ -68,12 +78,33 @@ class _BestCosine(torch.autograd.Function):
         return routed @ components, to_components
 
 
-def detect(patches: Tensor, components: Tensor) -> Tensor:
-    """d_k = max_p ReLU(cosine(window_p, component_k)). (B, P, E) of unit length, (K, E) -> (B, K)."""
+def heat(cosines: Tensor, softness: float) -> Tensor:
+    """Each window's share of a detection: h_p = softmax_p(cosine_p / softness). (B, P, K) -> the same."""
+    if softness == 0:
+        return torch.zeros_like(cosines).scatter_(1, cosines.argmax(1, keepdim=True), 1)
+    return (cosines / softness).softmax(1)
+
+
+def _soft_maximum(patches: Tensor, directions: Tensor, softness: float) -> Tensor:
+    cosines = project(patches, directions)
+    return (heat(cosines, softness) * cosines).sum(1)
+
+
+def detect(patches: Tensor, components: Tensor, softness: float = 0.0) -> Tensor:
+    """d_k = ReLU(sum_p h_pk cosine(window_p, component_k)), which with no softness is the best window's cosine.
+
+    (B, P, E) of unit length, (K, E) -> (B, K).
+    """
     directions = F.normalize(components, dim=-1)
-    if torch.compiler.is_exporting():
-        return (patches @ directions.T).amax(1).clamp(0, 1)
-    best: Tensor = _BestCosine.apply(patches, directions)
+    if softness:
+        images = blocks(patches.shape[0], patches.shape[1] * len(components) // 4 + 1, patches.device)
+        recompute = torch.is_grad_enabled() and len(images) > 1  # so that memory holds one block's cosines
+        pool = partial(checkpoint, _soft_maximum, use_reentrant=False) if recompute else _soft_maximum
+        best = torch.cat([pool(patches[block], directions, softness) for block in images])
+    elif torch.compiler.is_exporting():
+        best = (patches @ directions.T).amax(1)
+    else:
+        best = _BestCosine.apply(patches, directions)
     return best.clamp(0, 1)
 
 

@@ -20,8 +20,10 @@ from cbctool.heads.compnet.likelihoods import (
     with_unseen,
 )
 from cbctool.heads.compnet.mixtures import Mixture, MixtureEm
+from cbctool.heads.compnet.object_concepts import vocabulary_for
 from cbctool.heads.compnet.options import EmOptions
 from cbctool.heads.dataset import FeatureDataset
+from cbctool.heads.foreground import Foreground
 from cbctool.runtime import distributed
 from cbctool.runtime.device import project
 
@@ -29,6 +31,10 @@ MAX_CLUSTERED = 192  # images of a class; the rest join in the streaming rounds 
 STREAMING_ROUNDS = 2
 MAX_MEASURED = 200  # images, for the floor and the occlusion map's zero
 NO_FLOOR = -1e9
+FLOORS = {True: 0.2, False: 0.02}
+"""By whether features are local. In a transformer an occluder changes the visible cells too, so its floor is low."""
+BEST_SHARE = 0.2
+"""The share of an image's cells that its occlusion map is judged against: what the heaviest occlusion leaves."""
 
 
 def _codes(data: FeatureDataset, layer: int, mu: Tensor, likelihood: Likelihood) -> Iterator[Encoding]:
@@ -72,7 +78,8 @@ def background_models(
 def floor_for(model: LayerModel, data: FeatureDataset, layer: int, quantile: float) -> float:
     """A quantile of the object term of images under their own class."""
     terms = [
-        LayerOutput(model, maps[layer]).terms(labels)[0].flatten().cpu() for maps, labels in data.thinned(MAX_MEASURED)
+        LayerOutput(model, maps[layer]).terms(labels).log_likelihood.flatten().cpu()
+        for maps, labels in data.thinned(MAX_MEASURED)
     ]
     return float(np.quantile(torch.cat(terms).numpy(), quantile))
 
@@ -88,17 +95,21 @@ def _stack(found: list[Mixture]) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def fit_layer(context: FitContext, layer: int, concepts: Concepts, background: FeatureDataset | None) -> LayerModel:
+def fit_layer(
+    context: FitContext, options: EmOptions, layer: int, concepts: Concepts, foreground: Foreground | None
+) -> LayerModel:
     """Fit every class, and the occluder. Classes are independent, so processes take them in turn."""
-    data, options, seed = context.data, context.options(EmOptions), context.seed
+    data, seed = context.data, context.seed
+    floor = FLOORS[data.is_local] if options.floor is None else options.floor
     mu, delta = concepts.mu.to(data.device), None
     if options.kind == "bernoulli":
         mu = distinct(mu)
-        delta = choose_delta(project(context.everything.vectors(layer, 8192, seed), mu))
+        delta = choose_delta(project(data.vectors(layer, 8192, seed), mu))
     likelihood = VmfLikelihood(concepts.kappa) if delta is None else BernoulliLikelihood(delta)
-    em = MixtureEm(likelihood, data.shapes[layer][0])
+    vocabulary = vocabulary_for(data, layer, mu, foreground, delta is None, seed)
+    mu, em = vocabulary.all(), MixtureEm(likelihood, data.shapes[layer][0])
     found = distributed.shared_map(
-        lambda label: fit_class(data.of_class(label), layer, mu, em, options, [seed, label]),
+        lambda label: fit_class(data.of_class(label), layer, vocabulary.of_class(label), em, options, [seed, label]),
         range(data.classes),
         "Fitting classes",
     )
@@ -109,16 +120,22 @@ def fit_layer(context: FitContext, layer: int, concepts: Concepts, background: F
         "coherence": options.coherence,
         "emphasis": options.emphasis,
         "contrast": options.contrast,
+        "best_share": BEST_SHARE,
         "height": em.height,
+        "dictionary": len(concepts.mu),
+        "background": vocabulary.background,
+        "own": vocabulary.own.shape[1],
         "mixtures": [len(mixture.log_weight) for mixture in found],
     }
     occluders = [mu.new_full((1, len(mu)), likelihood.uninformed(len(mu)))]
-    if options.floor and delta is not None:  # the hard model's floor: an occluder under which nothing is active
+    if floor and delta is not None:  # the hard model's floor: an occluder under which nothing is active
         occluders.append(with_unseen(mu.new_zeros(1, len(mu)), likelihood))
-    if background:
+    if options.background:
+        background = context.open_features(options.background)
         occluders.append(background_models(background, layer, mu, likelihood, options.occluder_models, seed))
     state = _stack(found) | {"mu": mu, "beta": torch.cat(occluders), "floor": torch.tensor([NO_FLOOR])}
+    state["omega"] = torch.zeros(1)
     model = LayerModel(settings, state).to(data.device)
-    if options.floor and delta is None:
-        model.floor.fill_(floor_for(model, context.validation, layer, options.floor))
+    if floor and delta is None:
+        model.floor.fill_(floor_for(model, context.validation, layer, floor))
     return model

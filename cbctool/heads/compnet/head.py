@@ -6,19 +6,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics
+from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics, Region
+from cbctool.heads.calibration import calibrate, scores_of
 from cbctool.heads.compnet.concepts import Concepts, learn_concepts
 from cbctool.heads.compnet.fitting import MAX_MEASURED, fit_layer
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
 from cbctool.heads.compnet.objective import CompNetObjective
 from cbctool.heads.compnet.options import ConceptOptions, EmOptions
-from cbctool.heads.compnet.scoring import occlusion_map, position_terms
+from cbctool.heads.compnet.reliance import concept_evidence
+from cbctool.heads.compnet.scoring import position_terms
 from cbctool.heads.dataset import FeatureDataset, Maps
-from cbctool.heads.lattice import as_box, cell_boxes, finest, resampled
+from cbctool.heads.foreground import Source, fit_foreground
+from cbctool.heads.lattice import as_box, cell_boxes, finest, heat_boxes, resampled
 from cbctool.heads.reliance import reliance_from
 from cbctool.runtime.progress import log
 
 FALSE_ALARMS = 0.05
+OMEGA = 0.5
+MIN_OMEGA_GAIN = 0.02  # of cross-entropy
+FOLD_ITERATIONS = 6
+FOLD_SAMPLE = 40  # vectors a concept
 
 
 class CompNet(Head):
@@ -39,36 +46,71 @@ class CompNet(Head):
     @classmethod
     def initialise(cls, context: FitContext) -> Self:
         """What learn-vcs and fit-em do."""
-        data, options = context.everything, context.options(ConceptOptions)
-        return cls.from_concepts(
-            [learn_concepts(data, i, options, context.seed) for i in range(len(data.shapes))], context
-        )
+        data, options = context.data, context.options(ConceptOptions)
+        concepts = [learn_concepts(data, layer, options, context.seed) for layer in range(len(data.shapes))]
+        return cls.from_concepts(concepts, context.options(EmOptions), context)
 
     @classmethod
     @torch.no_grad()
-    def from_concepts(cls, concepts: list[Concepts], context: FitContext) -> Self:
-        """Fit the spatial patterns and the occluder over each layer's concepts."""
-        options = context.options(EmOptions)
-        background = context.open_features(options.background) if options.background else None
-        settings: dict[str, Any] = {"kind": options.kind, "layers": []}
+    def from_concepts(
+        cls, concepts: list[Concepts], options: EmOptions, context: FitContext, source: Source | None = None
+    ) -> Self:
+        """Fit the foreground, and over each layer's concepts the spatial patterns and the occluder."""
+        foreground, source = (
+            fit_foreground(context.data, context.seed, source) if options.foreground else (None, "none")
+        )
+        fitted_with = {name: getattr(options, name) for name in ("foreground", "mixtures", "smoothing", "floor")}
+        settings: dict[str, Any] = {
+            "kind": options.kind,
+            "foreground_by": source,
+            "fitted_with": fitted_with,
+            "layers": [],
+        }
         state = {"level": torch.zeros(1)}
         for i, own in enumerate(concepts):
-            model = fit_layer(context, i, own, background)
+            model = fit_layer(context, options, i, own, foreground)
             settings["layers"].append(model.settings)
             state |= model.state_dict(prefix=f"layers.{i}.")
-        head = cls(settings, state).to(context.data.device)
-        head.level_occlusion_map(context.validation)
         components = np.mean([own["mixtures"] for own in settings["layers"]])
         log.info(f"fitted {len(context.data)} images, with {components:.1f} components a class")
+        return cls(settings, state).to(context.data.device)
+
+    def refit(self, context: FitContext) -> Self:
+        """The concepts are learnt again too, from a smaller sample. Occluder photos count if the command has them."""
+        layers = self.settings["layers"]
+        same = {name: layers[0][name] for name in ("rho", "coherence", "emphasis", "contrast")}
+        recorded = EmOptions(kind=self.settings["kind"], **same, **self.settings["fitted_with"])
+        options = next((group for group in context.groups if isinstance(group, EmOptions)), recorded)
+        concepts = [
+            learn_concepts(
+                context.data,
+                i,
+                ConceptOptions(own["dictionary"], own["kappa"], FOLD_ITERATIONS, FOLD_SAMPLE),
+                context.seed,
+            )
+            for i, own in enumerate(layers)
+        ]
+        head = self.from_concepts(concepts, options, context, self.settings["foreground_by"])
+        head._weigh_background(context.validation)
         return head
+
+    def _weigh_background(self, held_out: FeatureDataset) -> None:
+        """The background counts only if that clearly helps on held-out images, as where cells see far around them."""
+
+        def loss_with(omega: float) -> float:
+            for model in self.models:
+                model.omega.fill_(omega)
+            return calibrate(scores_of(self, held_out), held_out.labels)[1]
+
+        if any(model.background for model in self.models) and loss_with(0) < loss_with(OMEGA) + MIN_OMEGA_GAIN:
+            for model in self.models:
+                model.omega.zero_()
 
     def _outputs(self, maps: Maps) -> list[LayerOutput]:
         return [LayerOutput(model, one) for model, one in zip(self.models, maps)]
 
     def _occlusion(self, outputs: list[LayerOutput], labels: Tensor) -> Tensor:
-        maps = [one.lattice(occlusion_map(one.terms(labels)[1], one.model.contrast)) for one in outputs]
-        shape = finest(one.shape[1:] for one in maps)
-        return torch.stack([resampled(one, shape) for one in maps]).mean(0) - self.level
+        return _mean_map([one.occlusion(one.terms(labels)) for one in outputs]) - self.level
 
     def forward(self, maps: Maps) -> HeadOutput:
         outputs = self._outputs(maps)
@@ -78,21 +120,16 @@ class CompNet(Head):
     def objective(self, context: FitContext) -> CompNetObjective:
         return CompNetObjective(self, context)
 
-    @torch.no_grad()
-    def level_occlusion_map(self, clean: FeatureDataset) -> None:
-        """Contrast shifts the occlusion map, so its zero is put back where clean images seldom pass it."""
-        if self.models[0].contrast:
-            found = torch.cat([self(maps).occlusion for maps, _ in clean.thinned(MAX_MEASURED)])
-            self.level += float(np.quantile(found.cpu().numpy(), 1 - FALSE_ALARMS))
+    def measure(self, data: FeatureDataset) -> dict[str, float]:
+        """Floors, omega, and the zero of a map that is not plain O - E: where clean images seldom pass it."""
+        values = {name: value.item() for name, value in self.state_dict().items() if name.endswith(("floor", "omega"))}
+        if self.models[0].own or self.models[0].settings["contrast"]:
+            found = torch.cat([self(maps).occlusion for maps, _ in data.thinned(MAX_MEASURED)]) + self.level
+            values["level"] = float(np.quantile(found.cpu().numpy(), 1 - FALSE_ALARMS))
+        return values
 
     def part_statistics(self) -> PartStatistics:
-        """The evidence for a concept is u log(u / mean u), u being the class's mean alpha for it."""
-        evidence = []
-        for model in self.models:
-            weighted = (model.alpha.mean(0) * model.log_weight.exp()[:, None]).cpu()
-            usage = weighted.new_zeros(model.classes, weighted.shape[1]).index_add_(0, model.owner.cpu(), weighted)
-            evidence.append(usage * (usage / usage.mean(0)).log())
-        weights = torch.cat(evidence, 1).numpy()
+        weights = torch.cat([concept_evidence(model) for model in self.models], 1).numpy()
         return PartStatistics(reliance_from(weights), weights)
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
@@ -106,29 +143,62 @@ class CompNet(Head):
         return LayerOutput(model, maps[-1]).best(labels) - torch.searchsorted(model.owner, labels)
 
     def attribute(self, maps: Maps, label: int) -> Attribution:
-        """Each position's term of the score goes to the concept that explains that position best."""
+        """Each position's term of the score goes to the concept of the object that explains that position best.
+
+        What the background adds, if it counts, is the baseline.
+        """
         maps = [one[:1] for one in maps]
         outputs, labels = self._outputs(maps), torch.tensor([label], device=maps[0].device)
-        parts, cells, first = [], [], 0
+        parts, cells, shares, first, from_background = [], [], [], 0, 0.0
         for output, one in zip(outputs, maps):
-            model = output.model
-            terms = position_terms(output.terms(labels)[1][:, 0], output.weights[:, 0, 0])
-            cosines = model.cosines(one)[:, 0]
-            explained = output.code.values[:, 0] * model.patterns(output.best(labels))[:, 0]
-            concept = torch.where(explained.amax(1) > 0, explained.argmax(1), cosines.argmax(1))
-            for k in concept[terms != 0].unique().tolist():
-                p = terms.masked_fill(concept != k, -torch.inf).argmax()
-                box = as_box(cell_boxes(p, *one.shape[1:3]))
-                parts.append(Part(first + k, float(terms[concept == k].sum()), box, float(cosines[p, k])))
-            cells.append(output.lattice(terms[:, None]))
-            first += len(model.mu)
+            terms = output.terms(labels)
+            share, counted = terms.object_share[:, 0], output.model.counted(terms.object_share[:, 0])
+            gains = position_terms(output.log_ratio(terms)[:, 0], output.weights[:, 0, 0] * counted)
+            background = gains * (1 - share / counted).nan_to_num(0)
+            gains, from_background = gains - background, from_background + float(background.sum())
+            parts += _parts(output, one, labels, gains, first)
+            cells.append(output.lattice(gains[:, None]))
+            shares.append(output.lattice(terms.object_share))
+            first += len(output.model.mu)
         shape = finest(one.shape[1:] for one in cells)
         enlarged = [resampled(one, shape, "nearest") for one in cells]
-        total = sum(new[0] * (old.sum() / new.sum()).nan_to_num(0) for old, new in zip(cells, enlarged))
+        total = torch.cat([new * (old.sum() / new.sum()).nan_to_num(0) for old, new in zip(cells, enlarged)]).sum(0)
+        occlusion, on_object = (
+            self._occlusion(outputs, labels)[0].cpu().numpy(),
+            _mean_map(shares)[0].cpu().numpy() > 0.5,
+        )
         return Attribution(
             score=sum(float(output.scores[0, label]) for output in outputs),
+            baseline=from_background,
             parts=parts,
-            cells=torch.as_tensor(total).cpu().numpy(),
-            occlusion=self._occlusion(outputs, labels)[0].cpu().numpy(),
+            cells=total.cpu().numpy(),
+            occlusion=occlusion,
+            regions=np.select([occlusion > 0, on_object], [Region.OCCLUDER, Region.OBJECT], Region.BACKGROUND),
             viewpoint=int(self.viewpoints(maps, labels)),
         )
+
+
+def _mean_map(maps: list[Tensor]) -> Tensor:
+    """The mean of the layers' maps (B, H, W), on the finest lattice."""
+    shape = finest(one.shape[1:] for one in maps)
+    return torch.stack([resampled(one, shape) for one in maps]).mean(0)
+
+
+def _parts(output: LayerOutput, image: Tensor, labels: Tensor, gains: Tensor, first: int) -> list[Part]:
+    """One layer's concepts with their shares of the positions' terms (P,). One that shows nowhere gets no box."""
+    model = output.model
+    start = model.background if model.background < model.shared + model.own else 0
+    numbers = model.concepts_of(labels)[0, start:]
+    cosines = model.cosines(image)[:, 0, numbers]
+    explained = model.explained(output.code, output.best(labels))[:, 0, start:]
+    concept = torch.where(explained.amax(1) > 0, explained.argmax(1), cosines.argmax(1))
+    visible = (gains > 0) & (output.terms(labels).object_share[:, 0] >= 0.5)
+    parts = []
+    for k in concept[gains != 0].unique().tolist():
+        own = gains * (concept == k)
+        part = Part(first + int(numbers[k]), float(own.sum()), None, float(cosines[own.abs().argmax(), k]))
+        if visible[concept == k].any():
+            heat = (own / own.sum()).view(image.shape[1:3]).cpu()
+            part.box, part.heat = as_box(heat_boxes(heat)), heat.numpy()
+        parts.append(part)
+    return parts

@@ -16,7 +16,7 @@ from cbctool.heads.compnet.likelihoods import Encoding, Likelihood, with_unseen
 from cbctool.heads.lattice import blur
 
 MAX_COMPONENTS = 8
-MIN_IMAGES = 4  # a component, when their number is chosen
+MIN_IMAGES = 12  # a component, when their number is chosen
 MIN_GAIN = 0.05  # of log-likelihood a position
 EM_ITERATIONS = 5
 
@@ -29,8 +29,8 @@ class Smoothing(NamedTuple):
 
 
 NONE = Smoothing(0, 0)
-USUAL = Smoothing(1, 0.2)
-CANDIDATES = [Smoothing(*pair) for pair in itertools.product((0.5, 1, 2), (0.05, 0.2, 0.5))]
+USUAL = Smoothing(1, 0.5)
+CANDIDATES = [Smoothing(*pair) for pair in itertools.product((1, 2), (0.5, 0.8))]
 
 
 @dataclass

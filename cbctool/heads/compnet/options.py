@@ -23,13 +23,19 @@ class EmOptions(Options):
     """The mixtures of spatial patterns, and the occluder model."""
 
     kind: Literal["vmf", "bernoulli"] = option("vmf", "The soft model or the hard one.")
+    foreground: bool = option(True, "Tell the object from its background, and give each class object concepts.")
     mixtures: str = option("auto", "Components a class, or 'auto' to choose by held-out likelihood.", metavar="auto|N")
     smoothing: bool = option(True, "Blur each pattern and blend it with its class's mean.")
     rho: float = option(0.6, "The prior probability that a position is occluded.", 0.001, 0.999)
-    floor: float = option(0.05, "The quantile of the object term that bounds the occluder term; 0 for none.", 0, 0.9)
+    floor: float | None = option(
+        None,
+        "The quantile of the object term that bounds the occluder term; 0 for none. Default: 0.2, transformers 0.02.",
+        0,
+        0.9,
+    )
     coherence: float = option(0.75, "The reach of the spatial prior on occlusion, in 14ths of the side.", 0, 14)
     emphasis: bool = option(True, "Weight each position's term by the length of its feature vector.")
-    contrast: float = option(0.5, "How far the occlusion map is judged against an image's best-explained cells.", 0, 1)
+    contrast: float = option(0.6, "How far the occlusion map is judged against an image's best-explained cells.", 0, 1)
     background: Path | None = option(None, "Unrelated photos or features to learn occluders from.", metavar="DATA")
     occluder_models: int = option(5, "How many occluder models to learn from --background.", 1, 256)
 

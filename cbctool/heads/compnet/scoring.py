@@ -14,12 +14,12 @@ def emphasis(lengths: Tensor) -> Tensor:
 
 
 def component_scores(log_ratio: Tensor, weights: Tensor) -> Tensor:
-    """mean_p w_p (max(E_p, O_p) - O_p), from the log ratio E - O. (P, B, J), (P, B, 1) -> (B, J).
+    """mean_p w_p (max(E_p, O_p) - O_p), from the log ratio E - O. (P, B, J) twice -> (B, J).
 
     O is the same for every class, so leaving it out changes no decision. Where the occluder wins every position
     all classes would tie at 0; there the score is a small multiple of the mean log ratio, which orders them by E.
     """
-    gain = log_ratio.clamp_min(0).mul_(weights).mean(0)
+    gain = log_ratio.clamp_min(0).mul(weights).mean(0)
     return torch.where(gain > 0, gain, TIE_WEIGHT * log_ratio.mean(0))
 
 
@@ -28,13 +28,13 @@ def position_terms(log_ratio: Tensor, weights: Tensor) -> Tensor:
     return (log_ratio.relu() * weights if (log_ratio > 0).any() else TIE_WEIGHT * log_ratio) / len(log_ratio)
 
 
-def occlusion_map(log_ratio: Tensor, contrast: float) -> Tensor:
-    """O_p - E_p + contrast times the log ratio that the best tenth of the image reaches. (P, B) -> (P, B).
+def occlusion_map(log_ratio: Tensor, contrast: float, best_share: float) -> Tensor:
+    """O_p - E_p + contrast times the log ratio that the best share of the image reaches. (P, B) -> (P, B).
 
     An unusual or heavily hidden object is explained less well everywhere, its visible parts included, so a position
     is judged against the same image's best ones.
     """
-    return contrast * log_ratio.topk(math.ceil(len(log_ratio) / 10), dim=0).values[-1] - log_ratio
+    return contrast * log_ratio.topk(math.ceil(round(len(log_ratio) * best_share, 6)), dim=0).values[-1] - log_ratio
 
 
 def class_scores(scores: Tensor, owner: Tensor, classes: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The linear baseline as a head."""
 
+import warnings
 from typing import Any, Self
 
 import torch
@@ -8,14 +9,16 @@ from torch import Tensor, nn
 
 from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, PartStatistics
 from cbctool.heads.dataset import Maps
-from cbctool.heads.discriminant import MAX_A_CLASS, mean_feature, moments, whiten
 from cbctool.heads.lattice import cell_boxes
-from cbctool.heads.objective import Objective
+from cbctool.heads.moments import mean_feature
+from cbctool.heads.objective import Duration, Objective
 from cbctool.heads.reliance import template_reliance
 from cbctool.runtime.device import project
 
-SHRINKAGE = 3.0
-START_NORM = 16.0
+INVERSE_RIDGE = 200.0
+"""scikit-learn's C, for vectors of unit length. Its default of 1 on DINOv2's own features comes to about this."""
+MAX_IMAGES = 10_000  # for the start; training then sees all
+MIN_A_CLASS = 10
 
 
 def describe(maps: Tensor, centre: Tensor) -> Tensor:
@@ -36,13 +39,19 @@ class Linear(Head):
 
     @classmethod
     def initialise(cls, context: FitContext) -> Self:
-        """Shrunk linear discriminant analysis, which training then refines."""
-        sample = context.data.balanced(MAX_A_CLASS, context.seed)
+        """Multinomial logistic regression, with every class counting equally."""
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        sample = context.data.balanced(max(MIN_A_CLASS, MAX_IMAGES // context.data.classes), context.seed)
         centre = mean_feature(sample)
-        means, within = moments(sample, lambda maps: describe(maps, centre), diagonal=False)
-        weight = whiten(means, within, SHRINKAGE)
-        weight *= START_NORM / weight.norm(dim=1).mean().clamp_min(1e-12)
-        return cls({}, {"centre": centre, "weight": weight, "bias": -torch.linalg.vecdot(weight, means) / 2})
+        vectors = torch.cat([describe(maps[0], centre).cpu() for maps, _ in sample]).double().numpy()
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # training goes on from there
+            fitted = LogisticRegression(C=INVERSE_RIDGE, class_weight="balanced").fit(vectors, sample.labels)
+        weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
+        if sample.classes == 2:  # scikit-learn gives the log odds alone
+            weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+        return cls({}, {"centre": centre, "weight": weight.contiguous(), "bias": bias})
 
     def forward(self, maps: Maps) -> HeadOutput:
         return HeadOutput(F.linear(describe(maps[0], self.centre), self.weight, self.bias))
@@ -70,6 +79,7 @@ class LinearObjective(Objective):
     """Cross-entropy. Only the weights decay."""
 
     head: Linear
+    duration = Duration(steps=100, min_epochs=3, max_epochs=10)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         depth = self.head.weight.shape[1]

@@ -1,4 +1,4 @@
-"""Class means and the scatter within classes, which give the linear head and the CBC a good start."""
+"""Class means, the scatter within classes, and whitening by it."""
 
 from collections.abc import Callable
 

@@ -1,0 +1,76 @@
+"""What held-out images say of a head, on one fold and pooled over the folds."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cbctool.errors import InputError
+from cbctool.heads.base import Head
+from cbctool.heads.calibration import calibrate, scores_of
+from cbctool.heads.dataset import FeatureDataset, balancing_weights
+from cbctool.heads.objective import Objective
+from cbctool.training.loop import DIVERGED
+
+
+class Check(TypedDict):
+    """One fold after one epoch. It is a plain dict, so that a checkpoint can hold it."""
+
+    labels: Tensor  # (N,)
+    scores: Tensor  # (N, C)
+    occluded_scores: Tensor | None  # (N, C)
+    measured: dict[str, float]
+
+
+class Pooled(NamedTuple):
+    """All folds after one epoch."""
+
+    temperature: float
+    loss: float
+    accuracy: float
+    measured: dict[str, float]
+
+
+def _occluded_scores(objective: Objective, data: FeatureDataset) -> Tensor | None:
+    """Each image's view is the same in every epoch."""
+    scores = []
+    for batch, (maps, _) in zip(data.batches(), data):
+        views = objective.occluded_views(maps, [np.random.default_rng(row) for row in data.rows[batch]])
+        if views is None:
+            return None
+        scores.append(objective.head(views).scores.cpu())
+    return torch.cat(scores)
+
+
+@torch.no_grad()
+def check(head: Head, data: FeatureDataset, objective: Objective | None = None) -> Check:
+    """Score the images, and their occluded views if the head is being trained for any."""
+    scores = scores_of(head, data)
+    if not scores.isfinite().all():
+        raise InputError(DIVERGED)
+    occluded = _occluded_scores(objective, data) if objective else None
+    return Check(
+        labels=torch.from_numpy(data.labels), scores=scores, occluded_scores=occluded, measured=head.measure(data)
+    )
+
+
+def pool(checks: Sequence[Check]) -> Pooled:
+    """The loss is the calibrated cross-entropy, half of it on the occluded views if there are any."""
+    labels = torch.cat([one["labels"] for one in checks]).numpy()
+    scores = torch.cat([one["scores"] for one in checks])
+    temperature, loss = calibrate(scores, labels)
+    if occluded := [one["occluded_scores"] for one in checks if one["occluded_scores"] is not None]:
+        loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
+    accuracy = float(np.average(scores.argmax(1).numpy() == labels, weights=balancing_weights(labels)))
+    measured = {name: float(np.mean([one["measured"][name] for one in checks])) for name in checks[0]["measured"]}
+    return Pooled(temperature, loss, accuracy, measured)
+
+
+@torch.no_grad()
+def adopt(head: Head, measured: dict[str, float]) -> None:
+    """Give a head the values that `measure` found."""
+    state = head.state_dict()
+    for name, value in measured.items():
+        state[name].fill_(value)

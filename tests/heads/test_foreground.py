@@ -1,0 +1,153 @@
+"""Objects, backgrounds and parts that are planted in feature maps, so that the right answer is known."""
+
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from support import InMemory, write_features
+
+from cbctool.classifier import load_head
+from cbctool.explain.attributions import shown_parts
+from cbctool.heads import Region
+from cbctool.heads.foreground import fit_foreground
+from cbctool.heads.lattice import heat_boxes
+from cbctool.store.model import read_model
+
+SIDE, DEPTH = 8, 64
+DIRECTIONS = np.random.default_rng(0).normal(size=(2000, DEPTH))
+THING, SCENES, NOVEL, PARTS = DIRECTIONS[0], DIRECTIONS[1:7], DIRECTIONS[7], DIRECTIONS[8:]
+MIDDLE, CORNERS = [(2, 2)], [(0, 0), (0, 4), (4, 0), (4, 4)]
+
+
+def scenes(classes, each, places=MIDDLE, seed=0):
+    """A 4 x 4 object of four 2 x 2 parts, in one of `places`, before a scene that says nothing of its class.
+
+    `classes` lists each class's parts. Also gives the labels, and the part in each cell, or -1.
+    """
+    random, labels = np.random.default_rng(seed), np.repeat(range(len(classes)), each)
+    maps = SCENES[random.integers(len(SCENES), size=(len(labels), SIDE, SIDE))]
+    truth = np.full(maps.shape[:3], -1)
+    for image, cells, label in zip(maps, truth, labels):
+        y, x = places[random.integers(len(places))]
+        cells[y : y + 4, x : x + 4] = np.kron(np.reshape(classes[label], (2, 2)), np.ones((2, 2)))
+        image[cells >= 0] = 0.6 * THING + PARTS[cells[cells >= 0]]
+    return torch.tensor(maps + 0.3 * random.normal(size=maps.shape)).float(), labels, truth
+
+
+def distinct(classes):
+    return np.arange(4 * classes).reshape(-1, 4)
+
+
+@pytest.mark.parametrize("places", [MIDDLE, CORNERS])
+def test_the_object_is_found_wherever_it_is(places):
+    foreground = fit_foreground(InMemory(*scenes(distinct(4), 10, places)[:2]), 0)[0]
+    maps, _, truth = scenes(distinct(4), 5, [(1, 3)], seed=1)
+    assert ((foreground(maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
+
+
+@pytest.mark.parametrize("kind", ["textures", "textures with places", "noise"])
+def test_no_background_is_made_up(kind):
+    maps, labels, _ = scenes(distinct(6), 10)
+    noise = torch.randn(maps.shape, generator=torch.Generator().manual_seed(0))
+    if kind.startswith("textures"):
+        maps = torch.tensor(PARTS[labels]).float()[:, None, None] + noise
+        maps[:, 2:6, 2:6] += torch.tensor(THING).float() * (kind == "textures with places")
+    maps = noise if kind == "noise" else maps
+    assert (fit_foreground(InMemory(maps, labels), 0)[0](maps) == 1).all()
+
+
+def test_a_central_object_is_found_even_if_the_labels_say_nothing():
+    maps, labels, truth = scenes([[0, 1, 2, 3]] * 2, 10)
+    assert ((fit_foreground(InMemory(maps, labels), 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
+
+
+def test_boxes_find_an_object_that_the_labels_cannot():
+    maps, labels, truth = scenes([[0, 1, 2, 3]] * 2, 10, [(0, 0), (4, 4)])
+    data = InMemory(maps, labels)
+    assert ((fit_foreground(data, 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() < 0.9
+    loose = torch.nn.functional.max_pool2d(torch.tensor(truth >= 0).float(), 3, 1, 1)
+    loose[::2] = 0  # half have none
+    data.object_maps = lambda: loose
+    assert ((fit_foreground(data, 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
+
+
+@pytest.mark.parametrize("options", ["", "--head compnet --fresh --concepts 32"])
+def test_folds_take_the_foreground_that_all_images_chose(cbctool, monkeypatch, options):
+    choose = Mock(return_value="none")
+    monkeypatch.setattr("cbctool.heads.foreground._choose_source", choose)
+    assert trained(cbctool, options, distinct(3)).settings["foreground_by"] == "none" and choose.call_count == 1
+
+
+def trained(cbctool, options, classes, each=12):
+    write_features("train.h5", *scenes(classes, each)[:2])
+    cbctool(f"train train.h5 {options} --epochs 3 --validation 0.5 --device cpu -o m.h5")
+    return load_head(read_model("m.h5")).requires_grad_(False)
+
+
+@pytest.mark.parametrize(
+    "options", ["--components 12", "--head compnet --fresh", "--head compnet --fresh --kind bernoulli"]
+)
+def test_parts_are_read_on_the_object_and_each_on_one_of_its_parts(cbctool, options):
+    head = trained(cbctool, options + " --concepts 32" * ("compnet" in options), distinct(3))
+    for image, label, truth in zip(*scenes(distinct(3), 3, seed=1)):
+        attribution = head.attribute([image[None]], label)
+        assert head([image[None]]).scores.argmax() == label
+        assert not (attribution.regions[truth < 0] == Region.OBJECT).any()
+        assert (attribution.regions[truth >= 0] == Region.OBJECT).mean() > 0.7
+        read = set()
+        for part in shown_parts(attribution.parts)["for"]:
+            x, y = (SIDE * np.reshape(part.box, (2, 2)).mean(0)).astype(int)
+            assert truth[y, x] >= 0 and part.heat[truth == truth[y, x]].sum() > 0.9
+            read.add(truth[y, x])
+        assert len(read) >= 3
+
+
+@pytest.mark.parametrize("options", ["", "--head compnet --fresh --concepts 32"])
+def test_a_photo_of_nothing_has_no_object_and_no_boxes(cbctool, options):
+    head = trained(cbctool, options, distinct(3))
+    empty = scenes(distinct(1), 1, seed=1)[0][:, :2].repeat(1, 4, 1, 1)
+    for label in range(3):
+        attribution = head.attribute([empty], label)
+        assert not (attribution.regions == Region.OBJECT).any() and not any(part.box for part in attribution.parts)
+    assert (head([empty]).scores / read_model("m.h5").temperature).softmax(1).max() < 0.6
+
+
+def test_a_compnet_tells_object_background_and_occluder(cbctool):
+    head = trained(cbctool, "--head compnet --fresh --concepts 32", distinct(3))
+    maps, labels, truth = scenes(distinct(3), 1, seed=1)
+    maps[0, :, :4] = torch.tensor(NOVEL).float()
+    expected = np.where(np.arange(SIDE) < 4, Region.OCCLUDER, np.where(truth[0] >= 0, Region.OBJECT, Region.BACKGROUND))
+    regions = head.attribute([maps], labels[0]).regions
+    assert (regions == expected)[
+        :, [0, 1, 2, 3, 5, 6, 7]
+    ].mean() > 0.9  # the column beside the occluder may go either way
+
+
+def test_every_class_has_object_concepts_with_more_classes_than_concepts(cbctool):
+    write_features("train.h5", *scenes(distinct(40), 3)[:2])
+    write_features("test.h5", *scenes(distinct(40), 2, seed=1)[:2])
+    cbctool("learn-vcs train.h5 --concepts 24 -o c.h5")
+    cbctool("fit-em train.h5 -m c.h5 --validation 0 -o m.h5")
+    assert cbctool("evaluate test.h5 -m m.h5 --json").json["mean_accuracy"] == 1
+
+
+def test_a_class_that_only_lacks_a_part_reasons_on_its_absence(cbctool):
+    classes = [[0, 1, 2, 3], [0, 1, 2, 2], [4, 5, 6, 7]]
+    head = trained(cbctool, "", classes, each=20)
+    maps, labels, truth = scenes(classes, 5, seed=1)
+    assert head([maps]).scores.argmax(1).tolist() == labels.tolist()
+    for i, label in enumerate(labels):
+        sides = shown_parts(head.attribute([maps[i : i + 1]], label).parts)
+        assert bool(sides["absent"]) == (label == 1) and all(part.box is None for part in sides["absent"])
+    unexpected = [part for part in shown_parts(head.attribute([maps[:1]], 1).parts)["against"] if part.negative]
+    assert unexpected and all(part.heat[truth[0] == 3].sum() > 0.9 for part in unexpected)
+
+
+def test_a_box_is_centred_on_the_heat_near_its_peak():
+    heat = torch.zeros(2, 10, 20)
+    heat[0, 2, 5] = heat[1, 2, 5] = heat[1, 2, 6] = 1
+    heat[1, 9, 19] = 0.9
+    torch.testing.assert_close(
+        heat_boxes(heat), torch.tensor([[0.25, 0.2, 0.3, 0.3], [0.2375, 0.2, 0.3625, 0.3]]), atol=1e-3, rtol=0
+    )
