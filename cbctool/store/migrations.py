@@ -42,7 +42,8 @@ def model_from_version_1(head: str, settings: Meta, made_by: list[Meta], paramet
     if head == "cbc" and parameters:
         depth, parts = len(parameters["centre"]), len(parameters["components"])
         settings["softness"] = 0.0
-        parameters["thresholds"] = np.full(parts, 0.5, np.float32)  # where agreement passes disagreement
+        # Agreement passes disagreement at 0.5, but whitened components seldom reach it and all count as found.
+        parameters["thresholds"] = np.full(parts, 0.5 if settings["start"] == "patches" else 0, np.float32)
         parameters["foreground.centre"] = np.zeros(depth, np.float32)
         parameters["foreground.weight"] = np.zeros(depth, np.float32)
         parameters["foreground.bias"] = np.ones(1, np.float32)

@@ -17,6 +17,7 @@ from cbctool.runtime.device import to_device
 from cbctool.runtime.progress import track
 
 FINETUNE_EPOCHS = 10
+MIN_AT_ONCE = 64  # images; a larger step adds up its gradients piece by piece, which bounds the memory
 DIVERGED = "training diverged; lower --learning-rate or --backbone-rate"
 
 
@@ -31,6 +32,10 @@ def usual_epochs(duration: Duration, data: FeatureDataset, batch_size: int) -> i
         return FINETUNE_EPOCHS
     steps = math.ceil(len(data) / batch_size)
     return int(np.clip(math.ceil(duration.steps / steps), duration.min_epochs, duration.max_epochs))
+
+
+def _in_pieces(images: np.ndarray, size: int) -> list[np.ndarray]:
+    return [images[start : start + size] for start in range(0, len(images), size)]
 
 
 def _backbone_group(backbone: nn.Module, options: LoopOptions) -> dict[str, Any]:
@@ -66,27 +71,31 @@ class Trainer:
         """One pass over the data, and its mean loss. Epochs count from 1."""
         data, rank, processes = self.data, distributed.rank(), distributed.world_size()
         batches = np.array_split(np.random.default_rng([self.seed, epoch]).permutation(len(data)), self.steps)
-        maps = data.read([batch[rank::processes] for batch in batches if len(batch) > rank], epoch)
+        at_once = max(MIN_AT_ONCE, data.batch_size)
+        pieces = [_in_pieces(batch[rank::processes], at_once) for batch in batches]
+        maps = data.read([piece for own in pieces for piece in own], epoch)
         total = torch.zeros((), device=data.device)
-        for batch in track(batches, f"Epoch {epoch}", self.steps):
-            loss = self.objective.penalty() / processes
-            if len(mine := batch[rank::processes]):
-                losses = self.objective(next(maps), data.labels_of(mine), self._randoms(epoch, data.rows[mine]))
-                loss = loss + losses @ to_device(self.image_weights[mine], data.device) / len(batch)
-            self.step(loss)
-            total += loss.detach()
+        for batch, own in zip(track(batches, f"Epoch {epoch}", self.steps), pieces):
+            for piece in own:
+                losses = self.objective(next(maps), data.labels_of(piece), self._randoms(epoch, data.rows[piece]))
+                loss = losses @ to_device(self.image_weights[piece], data.device) / len(batch)
+                loss.backward()
+                total += loss.detach()
+            penalty = self.objective.penalty() / processes
+            self.step(penalty)
+            total += penalty.detach()
         distributed.all_reduce(total)
         if not total.isfinite():
             raise InputError(DIVERGED)
         return float(total) / self.steps
 
     def step(self, loss: Tensor) -> None:
-        """One update from this process's share of the loss."""
-        self.optimiser.zero_grad()
+        """One update, from the gradients so far and those of the rest of this process's share of the loss."""
         loss.backward()
         if distributed.world_size() > 1:
             distributed.all_reduce_gradients(list(self.weights.values()))
         self.optimiser.step()
+        self.optimiser.zero_grad()
         self.scheduler.step()
         with torch.no_grad():
             self.objective.constrain()

@@ -56,12 +56,10 @@ def _rows(case: ClassExplanation) -> list[_Row]:
 
 
 def _boxes(axes: Axes, rows: Sequence[_Row], size: tuple[float, float]) -> None:
-    """Boxes on a photo that is `size` inches, each with its letter at the nearest place that is still free."""
+    """Boxes on a photo that is `size` inches, each with its letter at the first corner that is still free."""
     boxed = [(row, row.part.box) for row in rows if row.part.box]
-    taken = [np.reshape(box, (2, 2)).mean(0) for _, box in boxed]
     step = TAG / np.array(size)
-    places = [np.array([x, y]) for x in range(-3, 4) for y in range(-3, 4)]
-    places.sort(key=lambda place: float(np.hypot(*place)))
+    taken: list[np.ndarray] = []
     drawn: Counter[Box] = Counter()
     for row, box in boxed:
         grown = drawn[box] * step / 4  # parts found in one place get boxes around each other
@@ -70,7 +68,9 @@ def _boxes(axes: Axes, rows: Sequence[_Row], size: tuple[float, float]) -> None:
         dashes = (0, (2, 1)) if row.side == "against" else "-"
         outline = Rectangle((left, top), right - left, bottom - top, fill=False, ec=row.colour, lw=1.3, ls=dashes)
         axes.add_patch(outline).set_path_effects([withStroke(linewidth=2.4, foreground="white")])
-        options = (np.clip((left, top) + (place - 0.5) * step, step / 2, 1 - step / 2) for place in places)
+        corners = np.array([(left, top), (right, top), (left, bottom), (right, bottom)])
+        outwards = np.sign(corners - corners.mean(0)) * step
+        options = np.clip(np.concatenate([corners + reach * outwards for reach in (0.2, 1.2)]), step / 2, 1 - step / 2)
         free = (at for at in options if all((abs(at - other) >= 0.99 * step).any() for other in taken))
         taken.append(next(free, np.array([left, top])))
         tag = {"boxstyle": "square,pad=0.15", "fc": row.colour, "ec": "white", "lw": 0.4}
@@ -79,8 +79,10 @@ def _boxes(axes: Axes, rows: Sequence[_Row], size: tuple[float, float]) -> None:
 
 
 def _map_kind(case: ClassExplanation) -> str | None:
-    attribution = case.attribution
-    return "regions" if attribution.regions is not None else "cells" if attribution.cells is not None else None
+    """Regions are drawn once, under the predicted class: under a wrong one they would say little of the photo."""
+    if case.attribution.regions is not None:
+        return "regions" if case.role == "predicted" else None
+    return None if case.attribution.cells is None else "cells"
 
 
 def _has_all_regions(case: ClassExplanation) -> bool:
@@ -150,7 +152,7 @@ def _lines(case: ClassExplanation) -> Iterator[tuple[str, float | None] | _Row]:
         yield "What speaks for it", None
     yield from (row for row in rows if row.side != "against")
     others = case.rest + sum(row.part.contribution for row in against)
-    yield "all else" if len(against) < len(rows) else "all places", others
+    yield "all else" if len(against) < len(rows) else "all evidence", others
     if attribution.baseline:
         yield "bias" if attribution.regions is None else "background", attribution.baseline
     yield "score", attribution.score

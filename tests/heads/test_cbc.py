@@ -74,7 +74,7 @@ def test_margin_loss():
     ("options", "shape"),
     [
         ("--window 2 --start patches --loss margin --learning-rate 0.05", (15, 2, 2, 192)),
-        ("--components 2", (2, 1, 1, 192)),
+        ("--components 2 --blur 2 --context 0.5", (2, 1, 1, 192)),
         ("--components 40 --window 3 --no-centre", (40, 3, 3, 192)),
     ],
 )

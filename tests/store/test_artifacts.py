@@ -161,8 +161,9 @@ def test_more_shards_than_images(project):
     assert_same_arrays("merged.h5", "whole.h5")
 
 
-def test_version_1_files_open_and_give_the_same_results(cbctool):
-    old = FIXTURES / "format-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_released_files_open_and_give_the_same_results(cbctool, version):
+    old = FIXTURES / f"format-{version}"
     for name, expected in json.loads((old / "results.json").read_text()).items():
         for data in ("images.h5", "features.h5"):
             rows = cbctool("predict --json --device cpu", old / data, "-m", old / name).json
@@ -175,6 +176,13 @@ def test_version_1_files_open_and_give_the_same_results(cbctool):
     np.testing.assert_array_equal(
         read_model("m.h5").parameters["layers.0.mu"], arrays_of(old / "concepts.h5")["parameters/mu/last"]
     )
+
+
+def test_a_cbc_of_version_1_still_shows_its_parts(cbctool):
+    old = FIXTURES / "format-1"
+    explained = cbctool("explain --json", old / "images.h5", "-m", old / "cbc.h5").json
+    sides = [[part["side"] for part in one["models"][0]["classes"][0]["parts"]] for one in explained]
+    assert min(own.count("for") for own in sides) == 2  # the class's own
 
 
 def test_version_1_masks_keep_their_pixels():

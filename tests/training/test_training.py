@@ -108,6 +108,14 @@ def test_the_batch_size_of_training_is_not_the_extractions(project, monkeypatch)
     assert max(sizes) == 8 and read_model("m.h5").made_by[-1]["options"]["batch_size"] == 512
 
 
+def test_a_step_in_pieces_is_the_whole_step(project, monkeypatch):
+    line = "train train.h5 --batch-size 60 --epochs 2 --validation 0 --device cpu -o"
+    project(f"{line} whole.h5")
+    monkeypatch.setattr("cbctool.training.loop.MIN_AT_ONCE", 1)
+    project(f"{line} pieces.h5")
+    assert_same_arrays("whole.h5", "pieces.h5", 1e-3)
+
+
 def test_a_continued_model_keeps_its_folds(project):
     project("fit-em train.h5 -m concepts.h5 --validation 0.4 -o e.h5")
     project("train train.h5 --head compnet -m e.h5 --epochs 0 -o m.h5")

@@ -72,9 +72,9 @@ class Cbc(Head):
         head.components.copy_(start(sample, head.object_windows, np.bincount(owners).tolist(), side, seed))
         if clustered:
             means, deviation = head.detection_statistics(sample)
-            head.b.copy_(negative_reasoning(means, deviation, own))
+            has_none = ~own.any(1, keepdim=True)  # such a class is known by the absence of all components
+            head.b.copy_(negative_reasoning(means, deviation, own).masked_fill(has_none, 1))
             head.a.copy_(positive_reasoning(means, deviation, own) * (head.b == 0))
-            head.b.masked_fill_(~own.any(1, keepdim=True), 1)  # a class with no component is known by their absence
         return head
 
     def refit(self, context: FitContext) -> Self:

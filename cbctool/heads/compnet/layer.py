@@ -104,9 +104,8 @@ class LayerModel(nn.Module):
         """Where all concepts are shared: the share of a position's active ones that are not background. (P, B, 1)."""
         if not self.background:
             return torch.ones_like(code.best)
-        return 1 - code.values[..., : self.background].sum(-1, keepdim=True) / code.values.sum(
-            -1, keepdim=True
-        ).clamp_min(1)
+        on_background = code.values[..., : self.background].sum(-1, keepdim=True)
+        return 1 - on_background / code.values.sum(-1, keepdim=True).clamp_min(1)
 
     def _from_parts(self, on_object: Tensor, on_background: Tensor, best: Tensor, prior: Tensor) -> ClassTerms:
         """From sum_k alpha_pk L_pk over a class's own concepts and over the background's, both relative to `best`."""
@@ -122,10 +121,8 @@ class LayerModel(nn.Module):
         first, count = classes[0], classes[-1] + 1 - classes[0]
         members = F.one_hot(self.owner[which] - first, count)[..., None]  # (J, count, 1)
         block_diagonal = (alpha[:, :, None, self.shared :] * members).flatten(2)  # so that the sum is one product
-        before, within = first * self.own, count * self.own
-        shared, _, own, _ = code.values.split(
-            [self.shared, before, within, self.classes * self.own - before - within], -1
-        )
+        sizes = [self.shared, first * self.own, count * self.own, (self.classes - first - count) * self.own]
+        shared, _, own, _ = code.values.split(sizes, -1)
         on_object = own @ block_diagonal.mT
         on_background = shared @ alpha[..., : self.shared].mT if self.shared else torch.zeros_like(on_object)
         return self._from_parts(on_object, on_background, code.best, prior)

@@ -15,10 +15,10 @@ def _by_usage(model: LayerModel) -> Tensor:
 
 
 def _by_likeness(model: LayerModel) -> Tensor:
-    """The cosine between a concept and the nearest of the class's own, less the median class's."""
+    """The cosine between a concept and the nearest of the class's own, less its mean over the classes."""
     mu = F.normalize(model.mu, dim=-1)
     nearest = torch.stack([(own @ mu.T).amax(0) for own in mu[model.shared :].split(model.own)]).cpu()
-    return nearest - nearest.median(0).values
+    return nearest - nearest.mean(0)
 
 
 def concept_evidence(model: LayerModel) -> Tensor:
