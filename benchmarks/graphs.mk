@@ -1,4 +1,4 @@
-# The paper's two case studies: make -f benchmarks/graphs.mk DATA=folder [imagenet] [cub] [paper] [heads]
+# The paper's two case studies: make -f benchmarks/graphs.mk DATA=folder [imagenet] [controls] [cub] [paper] [heads]
 #
 # DATA holds imagenet100 (train and val, a folder a wnid) and cub25 (CUB's own layout). Name the whole data sets with
 # IMAGENET=... and CUB=... to repeat the paper at its scale.
@@ -8,23 +8,27 @@ CUB      ?= $(DATA)/cub25
 SEEDS    ?= 0 1 2
 OUT      ?= build/graphs
 CBCTOOL  ?= cbctool
-PRESETS  := $(dir $(lastword $(MAKEFILE_LIST)))presets
+PYTHON   ?= python
+HERE     := $(dir $(lastword $(MAKEFILE_LIST)))
+PRESETS  := $(HERE)presets
 
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: imagenet cub paper heads
+.PHONY: imagenet controls cub paper heads
 
 # A study is a folder DATASET-BACKBONE.
 I := $(OUT)/imagenet-resnet50
-imagenet: $(I)/accuracy.tsv $(SEEDS:%=$(I)/cbc-%.score.tsv) $(I)/linear-0.score.tsv $(I)/stable.score.tsv
-cub: $(foreach backbone,densenet121 dinov2-reg,$(addprefix $(OUT)/cub-$(backbone)/,accuracy.tsv support.gml))
+S := $(OUT)/imagenet-dinov2-reg
+imagenet: $(foreach study,$(S) $(I),$(addprefix $(study)/,accuracy.tsv edges.tsv $(SEEDS:%=cbc-%.score.tsv) $(SEEDS:%=cbc-%.top.tsv)))
+controls: $(foreach head,cbc compnet linear,$(S)/$(head)-controls.tsv $(S)/$(head)-0.score.tsv)
+cub: $(foreach backbone,densenet121 dinov2-reg,$(addprefix $(OUT)/cub-$(backbone)/,accuracy.tsv edges.tsv))
 paper: $(I)/paper.tsv $(OUT)/cub-densenet121/paper.tsv
 heads: $(OUT)/head.score.tsv $(OUT)/head-softmax.score.tsv
 
 $(OUT)/imagenet-%/features.h5:
 	@mkdir -p $(@D)
-	$(CBCTOOL) extract-features $(IMAGENET) --backbone $* -o $@
+	$(CBCTOOL) extract-features $(IMAGENET) --backbone $* $(if $(filter dinov2%,$*),--size 112) -o $@
 
 $(OUT)/cub-%/features.h5:
 	@mkdir -p $(@D)
@@ -32,19 +36,22 @@ $(OUT)/cub-%/features.h5:
 
 define seeded
 $(OUT)/%/$(1)-$(2).h5: $(OUT)/%/features.h5
-	$(CBCTOOL) train $$< --head $(1) --seed $(2) -o $$@
+	$(CBCTOOL) train $$< --head $(1) $(if $(filter compnet,$(1)),--fresh) --seed $(2) -o $$@
 endef
-$(foreach head,cbc linear,$(foreach seed,$(SEEDS),$(eval $(call seeded,$(head),$(seed)))))
+$(foreach head,cbc compnet linear,$(foreach seed,$(SEEDS),$(eval $(call seeded,$(head),$(seed)))))
 each = $(SEEDS:%=$(OUT)/$*/$(1)-%.h5)
 
 $(OUT)/%/accuracy.tsv: $(OUT)/%/features.h5 $$(call each,cbc) $$(call each,linear)
 	$(CBCTOOL) evaluate $< $(addprefix -m ,$(filter-out $<,$^)) -o $@
 
-$(OUT)/%/support.gml: $$(call each,cbc)
-	$(CBCTOOL) scg $^ -o $@
+$(OUT)/%/edges.tsv: $(OUT)/%/features.h5 $$(call each,cbc)
+	$(PYTHON) $(HERE)edges.py $^ > $@
 
-$(OUT)/%/stable.score.tsv: $$(call each,cbc) $(OUT)/%/support.gml
-	$(CBCTOOL) scg $(call each,cbc) --min-support 1 | $(CBCTOOL) wordnet-score --edges -o $@
+$(S)/%-controls.tsv: $(S)/features.h5 $$(addprefix $(S)/$$*-,$(SEEDS:=.h5))
+	$(PYTHON) $(HERE)sharing.py $< $* $(filter-out $<,$^) > $@
+
+$(OUT)/%.top.tsv: $(OUT)/%.h5
+	$(CBCTOOL) wordnet-score $< --top 40 -o $@
 
 $(OUT)/%.score.tsv: $(OUT)/%.h5
 	$(CBCTOOL) wordnet-score $< --sweep --edges --plot $(OUT)/$*.pdf -o $@

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from cbctool.backbones.pipeline import Features
 from cbctool.errors import InputError, cause
-from cbctool.heads.base import Head
+from cbctool.heads.base import FitContext, Head
 from cbctool.heads.dataset import Maps
 from cbctool.heads.registry import find_head
 from cbctool.store.index import find_classes
@@ -26,14 +26,15 @@ def load_head(record: ModelRecord) -> Head:
 
 
 @torch.no_grad()
-def with_head(record: ModelRecord, head: Head) -> ModelRecord:
-    """A record that stores the head as it is now."""
-    reliance, weights = head.part_statistics()
+def with_head(record: ModelRecord, head: Head, context: FitContext) -> ModelRecord:
+    """A record that stores the head as it is now, and what it makes of the images that it was fitted to."""
+    reliance, images, weights = head.part_statistics(context)
     return replace(
         record,
         settings=head.settings,
         parameters={name: tensor.cpu().numpy() for name, tensor in head.state_dict().items()},
         reliance=np.asarray(reliance, np.float32),
+        measured_on=np.asarray([] if images is None else images, np.int64),
         class_weights=np.zeros((0, 0), np.float32) if weights is None else np.asarray(weights, np.float32),
     )
 

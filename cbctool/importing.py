@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from cbctool.errors import InputError, listing
+from cbctool.graph.rules import prototype_reliance, softmax_reliance, template_reliance
 from cbctool.graph.wordnet import wordnet
-from cbctool.heads.reliance import reliance_from, softmax_reliance, template_reliance
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Reader, is_hdf5
 from cbctool.store.model import IMPORTED, ModelRecord
@@ -16,7 +16,8 @@ from cbctool.text import clean, read_text
 
 
 def _model(tool: str, reliance: np.ndarray, weights: np.ndarray | None = None) -> ModelRecord:
-    model = ModelRecord(IMPORTED, [str(i) for i in range(len(reliance))], settings={"tool": tool}, reliance=reliance)
+    settings = {"tool": tool, "rule": "absolute"}
+    model = ModelRecord(IMPORTED, [str(i) for i in range(len(reliance))], settings=settings, reliance=reliance)
     return model if weights is None else replace(model, class_weights=weights)
 
 
@@ -49,12 +50,12 @@ def _checkpoint(path: StrPath) -> ModelRecord:
         return next((_finite(matrices[name].float().numpy(), path) for name in names), None)
 
     if (logits := find("_classification.reasoning_probabilities")) is not None:  # (2K, C), positive reasoning first
-        positive = softmax_reliance(logits.T)[:, : len(logits) // 2]
-        return _model("CBC 2025", reliance_from(positive), positive)
+        positive = slice(len(logits) // 2)
+        return _model("CBC 2025", prototype_reliance(logits.T[:, positive]), softmax_reliance(logits.T)[:, positive])
     if (weights := find("_classification.weight")) is not None:
-        return _model("PIP-Net", reliance_from(weights), np.maximum(weights, 0))
+        return _model("PIP-Net", prototype_reliance(weights), np.maximum(weights, 0))
     if (weights := find("last_layer.weight")) is not None:
-        return _model("ProtoPNet or CaBRNet", reliance_from(weights), weights)
+        return _model("ProtoPNet or CaBRNet", prototype_reliance(weights), weights)
     # A safetensors file is sorted by name, so the last linear layer is found by what timm and torchvision call it.
     heads = [name for name in matrices if name.endswith(".weight") and name.startswith(("fc.", "head", "classif"))]
     heads = [name for name in heads if "pre_logits" not in name and "dist" not in name]

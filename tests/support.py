@@ -88,8 +88,9 @@ def noise_photo(path, size=(40, 30), seed=0):
     return image
 
 
-def graph_model(classes, reliance, path=None):
-    model = ModelRecord(IMPORTED, list(classes), reliance=np.array(reliance, np.float32))
+def graph_model(classes, reliance, path=None, photos=()):
+    model = ModelRecord(IMPORTED, list(classes), settings={"rule": "absolute"}, reliance=np.array(reliance, np.float32))
+    model.measured_on = np.array(photos, np.int64)
     if path:
         write_model(path, model)
     return model

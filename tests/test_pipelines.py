@@ -122,6 +122,24 @@ def test_a_stopped_run_keeps_the_old_output_and_only_what_resumes_it(project, st
     assert stop == signal.SIGKILL or not any(Path("../tmp").glob("cbctool-*"))
 
 
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_arrives_in_a_finaliser_still_stops_the_program(stop):
+    script = f"""
+import signal, time
+from cbctool.runtime.signals import stop_on_signals
+class Freed:
+    def __del__(self):
+        signal.raise_signal({stop})
+signal.signal(2, signal.SIG_DFL)
+stop_on_signals()
+Freed()
+for _ in range(1000):
+    time.sleep(0.01)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (128 + stop, b"")
+
+
 @pytest.mark.parametrize("line", ["occlude test", "combine linear.h5 em.h5"])
 def test_a_full_disk_keeps_the_old_output(project, line):
     Path("out.h5").write_text("earlier")

@@ -1,12 +1,14 @@
 """combine."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbctool.errors import InputError
 from cbctool.option_groups.base import checked
 from cbctool.runtime.files import StrPath, check_output, replacing
 from cbctool.store.index import same_classes
-from cbctool.store.model import GATE, ModelRecord, read_model, write_model
+from cbctool.store.model import GATE, read_model, write_model
 from cbctool.store.provenance import step
 
 
@@ -20,14 +22,12 @@ def combine(deep: StrPath, compnet: StrPath, output: StrPath, *, gate: float = 0
             f"cannot combine a {first.head} model with a {second.head} one; "
             "name a model from train first, and a CompNet second"
         )
-    order = same_classes(first.classes, second.classes)
-    model = ModelRecord(
-        GATE,
-        first.classes,
+    model = replace(
+        second.of_classes(same_classes(first.classes, second.classes)),
+        head=GATE,
+        classes=first.classes,
         images=first.images,
         settings={"gate": gate},
-        reliance=second.reliance[order],
-        class_weights=second.class_weights[order],
         made_by=[step("combine", gate=gate)],
         digests=np.union1d(first.digests, second.digests),
         members=[first, second],

@@ -45,4 +45,4 @@ def fit_em(
         ]
         head = CompNet.from_concepts(layers, options, context)
         record.temperature = calibrate_start(head, context, held_out_folds(prepared.index, validation, compute.seed))
-        work.write(output, with_head(record, head))
+        work.write(output, with_head(record, head, context))

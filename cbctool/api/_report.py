@@ -17,7 +17,7 @@ from cbctool.explain.edges import EdgeParts, require_shared_class
 from cbctool.explain.patches import ANY_CLASS, NEAREST, TopPatches, find_top_patches
 from cbctool.graph.edges import edge_distances
 from cbctool.graph.names import readable
-from cbctool.graph.scg import build, statistics, strongest_first, weaker
+from cbctool.graph.scg import build, notes, statistics, strongest_first, weaker
 from cbctool.model import Model, load_models
 from cbctool.option_groups.common import DEFAULT_THRESHOLD
 from cbctool.options import Compute, Extraction, GraphOptions, Naming, Reading
@@ -103,8 +103,6 @@ def report(
     (loaded,) = load_models([model], extraction, compute)
     stored = loaded.record
     shared = build([stored], graph)
-    if not shared.edges and graph == GraphOptions():  # an empty picture would say nothing
-        shared = build([stored], graph := GraphOptions(top=len(stored.classes) // 2))
     wider = weaker([stored], graph, shared)
     known = edge_distances(wider, naming)
     member = loaded.classifier.members[-1]
@@ -127,6 +125,6 @@ def report(
         ],
         viewpoints=_viewpoints(found, training, names),
         statistics=tables.Table(["graph", ""], list(statistics(shared).items())),
-        graph=pages.graph_data(shared, wider, known, edges.patches(found)),
+        graph=pages.graph_data(shared, wider, known, edges.patches(found), notes([stored], graph, shared)),
     )
     write_bytes(output, page.encode())

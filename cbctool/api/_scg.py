@@ -1,31 +1,22 @@
 """scg."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import get_args
 
 import networkx as nx
+import numpy as np
 
 from cbctool.data.images import Images
 from cbctool.data.inputs import FITTING, Paths, as_list, open_images
 from cbctool.errors import UsageError
 from cbctool.graph.edges import Pair, Shared, edge_distances
 from cbctool.graph.formats import WRITERS
-from cbctool.graph.scg import advice, build, restrict, statistics, strongest_first, weaker
+from cbctool.graph.scg import build, notes, restrict, statistics, strongest_first, weaker
 from cbctool.option_groups.base import checked
 from cbctool.options import Compute, Extraction, GraphFormat, GraphOptions, Naming, Reading
 from cbctool.runtime.files import StrPath, check_output, format_of, write_bytes
 from cbctool.runtime.progress import log
 from cbctool.store.index import named_classes
-from cbctool.store.model import ModelRecord, read_model
-
-
-def _of_classes(model: ModelRecord, wanted: Sequence[str]) -> ModelRecord:
-    rows = sorted({*named_classes(wanted, model.classes)})
-    weights = model.class_weights[rows] if model.class_weights.size else model.class_weights
-    return replace(
-        model, classes=[model.classes[i] for i in rows], reliance=model.reliance[rows], class_weights=weights
-    )
+from cbctool.store.model import read_model
 
 
 def _edge_patches(
@@ -82,13 +73,13 @@ def scg(
         check_output(output, [*as_list(models), *as_list(train or []), naming.synsets, naming.hierarchy])
     loaded = [read_model(path, parameters=False) for path in as_list(models)]
     if reading.classes:
-        loaded = [_of_classes(model, reading.classes) for model in loaded]
+        loaded = [model.of_classes(np.unique(named_classes(reading.classes, model.classes))) for model in loaded]
     whole = build(loaded, options)
     graph = restrict(whole, around, radius, drop_isolated)
     for name, figure in statistics(graph).items():
         log.info(f"{name}: {figure}")
-    if not whole.edges:
-        log.warning(advice(loaded, options))
+    for note in (remarks := notes(loaded, options, whole)):
+        log.info(note)
     if output is None:
         return graph
     if chosen in WRITERS:
@@ -104,7 +95,7 @@ def scg(
         most = pages.MAX_ILLUSTRATED_EDGES if chosen == "html" else len(graph_figure.LETTERS)
         patches = _edge_patches(shown, models, images, most, extraction, compute)
     if chosen == "html":
-        write_bytes(output, pages.graph_page(graph, shown, known, patches).encode())
+        write_bytes(output, pages.graph_page(graph, shown, known, patches, remarks).encode())
     else:
-        style.save(graph_figure.draw(graph, known, patches), output, chosen)
+        style.save(graph_figure.draw(graph, known, patches, remarks), output, chosen)
     return graph

@@ -114,4 +114,4 @@ def train(
                 record.spec = replace(prepared.backbone.trained_spec(), shapes=prepared.spec.shapes)
             record.made_by[-1]["best_epoch"] = outcome.best_epoch
             record.history, record.temperature = outcome.history, outcome.temperature
-            work.write(output, with_head(record, head))
+            work.write(output, with_head(record, head, replace(context, data=images) if images.backbone else context))

@@ -5,7 +5,7 @@ from typing import Any
 
 from cbctool.errors import UsageError
 from cbctool.graph.formats import read_graph
-from cbctool.graph.scg import advice, build
+from cbctool.graph.scg import build, nothing_shared
 from cbctool.graph.score import ScoredGraph
 from cbctool.option_groups.base import checked
 from cbctool.options import GraphOptions, Naming
@@ -42,7 +42,7 @@ def wordnet_score(
     threshold = None if models else options.threshold
     result = scored.summary(threshold, seed)
     if not result["edges"]:
-        log.warning(advice(models, options) if models else "the graph has no edges; make it with a lower --threshold")
+        log.warning(nothing_shared(models, options) if models else "the graph has no edges, so it has no score")
     if edges:
         result["rows"] = scored.worst_first(threshold)
     if sweep or (plot and scored.has_strengths):

@@ -4,7 +4,6 @@ import errno
 import inspect
 import logging
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ import typer
 from cbctool import __version__
 from cbctool.cli.command import subcommand
 from cbctool.errors import InputError, UsageError, cause
+from cbctool.runtime.signals import stop_on_signals
 from cbctool.text import printable
 
 HELP = ["-h", "--help"]
@@ -104,7 +104,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    """The entry point. A signal to stop unwinds like Ctrl-C, so that temporary files are removed."""
+    """The entry point."""
     # OpenMP's threads spin while they wait, which makes jobs that share cores, as under `make -j`, many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -112,10 +112,5 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\..*")  # about odd metadata, in photos that are read all the same
     for library in ("matplotlib", "fontTools"):
         logging.getLogger(library).setLevel(logging.ERROR)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, lambda number, frame: sys.exit(128 + number))
-    try:
-        sys.exit(run(sys.argv[1:]))
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+    stop_on_signals()
+    sys.exit(run(sys.argv[1:]))

@@ -10,12 +10,13 @@ import networkx as nx
 import numpy as np
 
 from cbctool.errors import InputError, UsageError, suggestion
+from cbctool.graph.evidence import evidence, in_words
 from cbctool.graph.names import class_wnids, readable
-from cbctool.heads.reliance import softmax_reliance
+from cbctool.graph.pairs import strengths, strongest
+from cbctool.graph.rules import softmax_reliance
 from cbctool.option_groups.common import DEFAULT_THRESHOLD, GraphOptions
-from cbctool.pairs import strengths, strongest
 from cbctool.store.index import find_classes, same_classes
-from cbctool.store.model import ModelRecord
+from cbctool.store.model import IMPORTED, ModelRecord
 
 MAX_EDGES = 1_000_000
 WEAKER_EDGES = 1  # a class
@@ -27,15 +28,14 @@ def decimal(value: float) -> float:
     return float(str(np.float32(value)))
 
 
-def reliances(models: Sequence[ModelRecord], options: GraphOptions) -> list[np.ndarray]:
-    """Each model's (classes, parts) array, in the first one's order of classes."""
-    arrays, classes = [], models[0].classes
-    for model in models:
-        order = same_classes(classes, model.classes)
-        if options.rule == "softmax" and model.class_weights.size == 0:
-            raise UsageError("--rule softmax is for weights that are not probabilities; a CBC needs no rule")
-        arrays.append((softmax_reliance(model.class_weights) if options.rule == "softmax" else model.reliance)[order])
-    return arrays
+def _by_rule(models: Sequence[ModelRecord], options: GraphOptions) -> list[ModelRecord]:
+    """Each model in the first one's order of classes, with the reliance that the options ask for."""
+    aligned = [model.of_classes(same_classes(models[0].classes, model.classes)) for model in models]
+    if options.rule != "softmax":
+        return aligned
+    if any(model.class_weights.size == 0 for model in models):
+        raise UsageError("--rule softmax is for weights that are not probabilities; a CBC needs no rule")
+    return [ModelRecord(model.head, model.classes, reliance=softmax_reliance(model.class_weights)) for model in aligned]
 
 
 def _agreed(each: np.ndarray, options: GraphOptions) -> np.ndarray:
@@ -44,8 +44,8 @@ def _agreed(each: np.ndarray, options: GraphOptions) -> np.ndarray:
     return np.sort(each, axis=0)[-needed]
 
 
-def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) -> tuple[float, float]:
-    """The strength of the last of the strongest `edges` edges, and the next lower strength; 0 where there is none."""
+def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) -> float:
+    """The strength next below that of the last of the strongest `edges` edges, or 0 if there is none."""
     margin = edges if len(arrays) == 1 else 10 * (edges + len(arrays[0]))
     for pairs in (margin, len(arrays[0]) ** 2):
         each = np.stack([strongest(array, pairs) for array in arrays])
@@ -54,21 +54,21 @@ def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) 
         ranked = np.sort(strength[(strength > 0) & (strength >= exact)])[::-1]
         if len(ranked) > edges and ranked[-1] < ranked[edges - 1]:
             break
-    last = ranked[:edges].min(initial=1) if len(ranked) else 0
-    return decimal(last), decimal(ranked[ranked < last].max(initial=0))
+    return decimal(ranked[ranked < ranked[:edges].min(initial=1)].max(initial=0))
 
 
 def build(models: Sequence[ModelRecord], options: GraphOptions) -> nx.Graph:
     """An edge joins two classes that both rely on some part more than the threshold.
 
-    With several models, an edge's components are those of the model in which it is strongest.
+    With several models, an edge's components and evidence are those of the model in which it is strongest.
     """
     if len(models) == 1:
         options.refuse("min_support", needs="with several models")
-    arrays = reliances(models, options)
+    models = _by_rule(models, options)
+    arrays = [model.reliance for model in models]
     threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
     if options.top:
-        threshold = max(options.threshold or 0.0, _threshold_for(arrays, options, options.top)[1])
+        threshold = max(options.threshold or 0.0, _threshold_for(arrays, options, options.top))
     each = np.stack([strengths(array, threshold) for array in arrays])
     strength = _agreed(each, options)
     pairs = np.argwhere(strength > 0)
@@ -84,6 +84,8 @@ def build(models: Sequence[ModelRecord], options: GraphOptions) -> nx.Graph:
         best = int(each[:, i, j].argmax())
         shared = np.flatnonzero(above[best][i] & above[best][j])
         edge = {"weight": len(shared), "components": ",".join(map(str, shared)), "strength": decimal(strength[i, j])}
+        if all(model.measured_on.size for model in models):
+            edge |= evidence(arrays[best][np.ix_([i, j], shared)], models[best].measured_on[[i, j]])
         if len(models) > 1:
             edge |= {"support": round(float((each[:, i, j] > 0).mean()), 6), "model": best}
         graph.add_edge(labels[i], labels[j], **edge)
@@ -97,14 +99,29 @@ def with_clusters(graph: nx.Graph) -> nx.Graph:
     return graph
 
 
-def advice(models: Sequence[ModelRecord], options: GraphOptions) -> str:
-    """For an empty graph: a threshold that would give edges."""
-    best, _ = _threshold_for(reliances(models, options), options, 1)
-    if best == 0:
-        return "no two classes rely on the same part, so no threshold gives edges"
-    step = 10.0 ** (math.floor(math.log10(best)) - 1)
-    lower = (math.ceil(round(best / step, 6)) - 1) * step
-    return f"no edges: the strongest would be {best:.4g}, so try --threshold {lower:.2g}, or --top N"
+def nothing_shared(models: Sequence[ModelRecord], options: GraphOptions) -> str:
+    """What an empty graph says, and the pair that comes nearest to an edge."""
+    nearest = strongest_first(build(models, replace(options, threshold=0.0, top=1)))
+    if not nearest:
+        return "nothing is shared at any threshold: no two classes rely on the same part"
+    ((first, second, edge),) = nearest
+    threshold = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    return f"nothing is shared at threshold {threshold:g}; the strongest pair is {first} - {second} ({in_words(edge)})"
+
+
+def notes(models: Sequence[ModelRecord], options: GraphOptions, graph: nx.Graph) -> list[str]:
+    """What a reader of the graph has to know."""
+    found = [] if graph.edges else [nothing_shared(models, options)]
+    if graph.graph["threshold"] < (least := max(model.settings.get("min_shared", 0) for model in models)):
+        found.append(f"this model makes no use of sharing that is weaker than {least:g}, so such edges are missing")
+    unmeasured = [model for model in models if not model.measured_on.size and options.rule != "softmax"]
+    if any(model.head != IMPORTED for model in unmeasured):
+        found.append(
+            "these edges are as stored, not measured on photos; retraining with the defaults gives measured edges"
+        )
+    elif any("rule" not in model.settings for model in unmeasured):
+        found.append("these edges are as stored, and their number was preset; importing again gives absolute ones")
+    return found
 
 
 def restrict(graph: nx.Graph, around: str | None, radius: int, drop_isolated: bool) -> nx.Graph:
@@ -167,7 +184,7 @@ def statistics(graph: nx.Graph) -> dict[str, str]:
         hub, degree = max(graph.degree, key=lambda item: item[1])
         figures |= {
             "largest cluster": f"{max(map(len, clusters))} classes",
-            "strongest edge": f"{first} - {second} (strength {edge['strength']:.3g}, weight {edge['weight']})",
+            "strongest edge": f"{first} - {second} ({in_words(edge)})",
             "most connected class": f"{hub} (degree {degree})",
         }
         if supports := [support for _, _, support in graph.edges(data="support") if support is not None]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.graph.names import read_synsets, resolve
+from cbctool.graph.pairs import MAX_CLASSES
 from cbctool.graph.wordnet import wordnet
 from cbctool.option_groups.common import Naming
-from cbctool.pairs import MAX_CLASSES
 from cbctool.store.index import class_key
 from cbctool.text import read_pairs
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cbctool.heads.lattice import cell_boxes
     from cbctool.heads.objective import Objective
     from cbctool.heads.registry import register_head
+    from cbctool.heads.sharing import measure_reliance
 
 __all__ = [
     "Attribution",
@@ -20,10 +21,11 @@ __all__ = [
     "PartStatistics",
     "Region",
     "cell_boxes",
+    "measure_reliance",
     "register_head",
 ]
 __getattr__, __dir__ = lazy_exports(
     __name__,
     dict.fromkeys(["Attribution", "FitContext", "Head", "HeadOutput", "Part", "PartStatistics", "Region"], "base")
-    | {"cell_boxes": "lattice", "Objective": "objective", "register_head": "registry"},
+    | {"cell_boxes": "lattice", "Objective": "objective", "register_head": "registry", "measure_reliance": "sharing"},
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from cbctool.heads.dataset import FeatureDataset, Maps
@@ -67,7 +68,8 @@ class PartStatistics(NamedTuple):
     """What a graph is made from."""
 
     reliance: np.ndarray  # (C, parts) in [0, 1]
-    weights: np.ndarray | None = None  # (C, any): the raw class weights behind it, if there are any
+    images: ArrayLike | None = None  # (C,): if reliance was measured as found / (images + 1), on how many images
+    weights: np.ndarray | None = None  # (C, any): raw class weights, for the paper's softmax rule
 
 
 @dataclass(frozen=True)
@@ -118,8 +120,8 @@ class Head(nn.Module, ABC):
         """Each part's best cosine in each image (B, parts), and the box where it is (B, parts, 4)."""
 
     @abstractmethod
-    def part_statistics(self) -> PartStatistics:
-        """How much each class relies on each part."""
+    def part_statistics(self, context: FitContext) -> PartStatistics:
+        """How much each class relies on each part, once the head has been fitted."""
 
     def refit(self, context: FitContext) -> Self:
         """A head that is made as this one was, from a fold's images alone."""

@@ -108,7 +108,10 @@ class GraphOptions(Options):
     """Which classes count as sharing a part."""
 
     threshold: float | None = option(
-        None, f"Classes share a part when both rely on it more than this. Default: {DEFAULT_THRESHOLD}.", 0, 1
+        None,
+        f"Join classes if a part is found in more than this share of each one's photos. Default: {DEFAULT_THRESHOLD}.",
+        0,
+        1,
     )
     top: int | None = option(None, "Keep only this many of the strongest edges.", 1)
     min_support: float = option(0.0, "With several models, the least share of them that must have an edge.", 0, 1)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from cbctool.runtime.progress import track
 
 T = TypeVar("T")
 U = TypeVar("U")
+_ALONE = ContextVar("alone", default=False)
 
 
 @contextmanager
@@ -30,19 +32,33 @@ def process_group(device: torch.device) -> Iterator[None]:
         dist.destroy_process_group()
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Each process does the whole of the work itself, and so gets exactly what a single one would."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
+
+
+def _together() -> bool:
+    return dist.is_initialized() and not _ALONE.get()
+
+
 def rank() -> int:
     """This process's number, from 0."""
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if _together() else 0
 
 
 def world_size() -> int:
     """How many processes there are."""
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if _together() else 1
 
 
 def all_reduce(*statistics: Tensor) -> None:
     """Replace each tensor with its sum over all processes."""
-    if dist.is_initialized():
+    if _together():
         for tensor in statistics:
             dist.all_reduce(tensor)
 
@@ -50,14 +66,14 @@ def all_reduce(*statistics: Tensor) -> None:
 def broadcast(value: T) -> T:
     """Rank 0's value."""
     box = [value]
-    if dist.is_initialized():
+    if _together():
         dist.broadcast_object_list(box)
     return box[0]
 
 
 def all_gather(mine: list[T]) -> list[T]:
     """The whole list, given that each process made items `rank()::world_size()` of it."""
-    if not dist.is_initialized():
+    if not _together():
         return mine
     parts: list[list[T]] = [[] for _ in range(world_size())]
     dist.all_gather_object(parts, mine)

@@ -25,6 +25,8 @@ def _from_version_1(meta: Meta) -> Meta:
 
 
 MIGRATIONS = {1: _from_version_1}
+ADDED_IN = {"measured_on": 2}
+"""The arrays of a model that earlier versions lack, and for which they get an empty one."""
 
 
 def migrated(meta: Meta, version: int) -> Meta:

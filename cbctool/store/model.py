@@ -1,5 +1,6 @@
 """Model and concepts artifacts, as plain arrays. `cbctool.model` gives them behaviour."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,18 +8,22 @@ import numpy as np
 
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, Writer, create
-from cbctool.store.migrations import model_from_version_1
+from cbctool.store.migrations import ADDED_IN, model_from_version_1
 from cbctool.store.spec import FeatureSpec
 
 CONCEPTS = "concepts"
 GATE = "gate"
 IMPORTED = "imported"
 DESCRIBED = ("head", "classes", "images", "settings", "temperature", "history", "made_by")
-ARRAYS = ("reliance", "class_weights", "digests", "held_out")
+ARRAYS = ("reliance", "measured_on", "class_weights", "digests", "held_out")
 
 
 def _no_digests() -> np.ndarray:
     return np.zeros(0, np.uint64)
+
+
+def _no_counts() -> np.ndarray:
+    return np.zeros(0, np.int64)
 
 
 def _no_weights() -> np.ndarray:
@@ -39,8 +44,10 @@ class ModelRecord:
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     reliance: np.ndarray = field(default_factory=_no_weights)
     """(classes, parts) in [0, 1]: how much each class relies on each part."""
+    measured_on: np.ndarray = field(default_factory=_no_counts)
+    """(classes,): where reliance is found / (images + 1), each class's images. Empty if it was not measured."""
     class_weights: np.ndarray = field(default_factory=_no_weights)
-    """The raw weights that `reliance` was derived from. Empty for a CBC, whose reliance is r+ itself."""
+    """Raw weights for the softmax rule. Empty for a CBC, whose weights are r+ itself."""
     temperature: float = 1.0
     history: list[dict[str, Any]] = field(default_factory=list)
     made_by: list[dict[str, Any]] = field(default_factory=list)
@@ -54,6 +61,12 @@ class ModelRecord:
     def made_from(self, digests: np.ndarray) -> np.ndarray:
         """A mask of the photos that are among those it was made from."""
         return np.searchsorted(self.digests, digests, "right") > np.searchsorted(self.digests, digests)
+
+    def of_classes(self, rows: Sequence[int] | np.ndarray) -> "ModelRecord":
+        """What a graph needs, for some of the classes or in another order."""
+        arrays = {name: getattr(self, name) for name in ("reliance", "measured_on", "class_weights")}
+        taken = {name: array[rows] if array.size else array for name, array in arrays.items()}
+        return ModelRecord(self.head, [self.classes[row] for row in rows], settings=self.settings, **taken)
 
     def specs(self) -> list[FeatureSpec]:
         """The feature spaces that it needs."""
@@ -93,11 +106,14 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
     if artifact.version == 1:
         model_from_version_1(model.head, model.settings, model.made_by, model.parameters)
     for name in ARRAYS:
-        setattr(model, name, artifact.array(prefix + name))
+        if artifact.version >= ADDED_IN.get(name, 1):
+            setattr(model, name, artifact.array(prefix + name))
     if model.reliance.ndim != 2 or len(model.reliance) != len(model.classes):
         raise ValueError("reliance does not have a row a class")
     if not ((model.reliance >= 0) & (model.reliance <= 1)).all():
         raise ValueError("reliance is outside [0, 1]")
+    if model.measured_on.shape not in ((0,), (len(model.classes),)) or (model.measured_on < 1).any():
+        raise ValueError("measured_on does not have a count a class")
     if not all(np.isfinite(array).all() for array in model.parameters.values()):
         raise ValueError("a parameter is not finite")
     return model

@@ -19,7 +19,7 @@ from cbctool.runtime import distributed
 from cbctool.runtime.progress import log, muted, track
 from cbctool.store.checkpoint import Checkpoint
 from cbctool.training.loop import Trainer, images_a_step, usual_epochs
-from cbctool.training.validation import Check, adopt, check, pool
+from cbctool.training.validation import Check, Pooled, adopt, check, pool
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,21 @@ def _on_fold(head: Head, context: FitContext, held_out: np.ndarray, unseen: bool
         return copy.deepcopy(head) if unseen else head.refit(context).to(context.data.device), context
 
 
+def _warn_of_chance(pooled: Pooled) -> None:
+    if not pooled.beats_chance:
+        log.warning(
+            f"the model is no better than chance, as far as the held-out images tell ({100 * pooled.accuracy:.0f} % "
+            "right); check the labels, or add images"
+        )
+
+
 def calibrate_start(head: Head, context: FitContext, folds: Sequence[np.ndarray]) -> float:
     """The temperature of a head that is not trained further. Without folds it is from the fitted images."""
     refitted = (_on_fold(head, context, fold) for fold in track(folds, "Folds", len(folds)))
     pooled = pool([check(own, fold.validation) for own, fold in refitted] or [check(head, context.validation)])
     adopt(head, pooled.measured)
+    if folds:
+        _warn_of_chance(pooled)
     return pooled.temperature
 
 
@@ -104,6 +114,7 @@ class Training:
         adopt(head, epochs[0].measured)
         self._run(len(folds), head, self.context, None, best)
         adopt(head, epochs[best].measured)
+        _warn_of_chance(epochs[best])
         history = [
             _entry(epoch, losses, pooled.loss, pooled.accuracy)
             for epoch, (pooled, losses) in enumerate(zip(epochs, zip(*self.losses[: len(folds)])))

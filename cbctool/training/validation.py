@@ -30,6 +30,7 @@ class Pooled(NamedTuple):
     temperature: float
     loss: float
     accuracy: float
+    beats_chance: bool
     measured: dict[str, float]
 
 
@@ -56,6 +57,13 @@ def check(head: Head, data: FeatureDataset, objective: Objective | None = None) 
     )
 
 
+def beats_chance(accuracy: float, labels: np.ndarray) -> bool:
+    """Whether a balanced accuracy is three standard errors above that of guessing among the classes present."""
+    counts = np.unique(labels, return_counts=True)[1]
+    chance = 1 / len(counts)
+    return bool(accuracy > chance + 3 * chance * np.sqrt((chance * (1 - chance) / counts).sum()))
+
+
 def pool(checks: Sequence[Check]) -> Pooled:
     """The loss is the calibrated cross-entropy, half of it on the occluded views if there are any."""
     labels = torch.cat([one["labels"] for one in checks]).numpy()
@@ -65,7 +73,7 @@ def pool(checks: Sequence[Check]) -> Pooled:
         loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
     accuracy = float(np.average(scores.argmax(1).numpy() == labels, weights=balancing_weights(labels)))
     measured = {name: float(np.mean([one["measured"][name] for one in checks])) for name in checks[0]["measured"]}
-    return Pooled(temperature, loss, accuracy, measured)
+    return Pooled(temperature, loss, accuracy, beats_chance(accuracy, labels), measured)
 
 
 @torch.no_grad()

@@ -2,6 +2,7 @@
 
 import math
 import string
+import textwrap
 from typing import Any
 
 import networkx as nx
@@ -11,6 +12,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from cbctool.graph.edges import EdgeDistance, EdgeDistances, Pair, Patches
+from cbctool.graph.evidence import in_words
 from cbctool.graph.scg import strongest_first
 from cbctool.views.layout import LINE, label_width, positions
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
@@ -18,6 +20,11 @@ from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 LETTERS = string.ascii_uppercase
 MARGIN = 0.25
 CELL, THUMBNAIL, SHOWN = 3.45, 0.5, 3
+NOTE_LINE, LETTERS_AN_INCH = 0.14, 17
+MEANING = (
+    "Strength 0.8: one part is found in at least 80 % of the photos of both classes. "
+    "The photos are those of the class that shows it less, and the intervals are at 95 %."
+)
 Edge = tuple[str, str, dict[str, Any]]
 
 
@@ -46,19 +53,20 @@ def _network(axes: Axes, places: dict[str, np.ndarray], edges: list[Edge], colou
 def _entry(page: Page, left: float, top: float, edge: Edge, distance: EdgeDistance | None, patches: Patches) -> None:
     u, v, data = edge
     shared = patches.get(Pair((u, v)))
-    facts = [f"strength {data['strength']:.2f}", f"part {shared[0].part}" if shared else f"weight {data['weight']}"]
+    facts = [f"part {shared[0].part}" if shared else f"weight {data['weight']}"]
     facts += [f"support {data['support']:.2f}"] if "support" in data else []
     facts += [f"distance {distance.distance}"] if distance else []
-    page.text(left, top + 0.15, ", ".join(facts), size=7, color=GREY)
+    page.text(left, top + 0.15, in_words(data), size=7, color=GREY)
+    page.text(left, top + 0.28, ", ".join(facts), size=7, color=GREY)
     for side, name in enumerate((u, v)):
         x = left + side * (SHOWN * (THUMBNAIL + 0.01) + 0.1)
         page.text(x, top, short(name, 24), size=7.5)
         for i, pixels in enumerate(shared[0].patches[name][:SHOWN] if shared else ()):
-            page.thumbnail(x + i * (THUMBNAIL + 0.01), top + 0.3, THUMBNAIL, pixels)
+            page.thumbnail(x + i * (THUMBNAIL + 0.01), top + 0.43, THUMBNAIL, pixels)
 
 
 @styled
-def draw(graph: nx.Graph, known: EdgeDistances, patches: Patches) -> Figure:
+def draw(graph: nx.Graph, known: EdgeDistances, patches: Patches, remarks: list[str]) -> Figure:
     """The connected classes, sized so that their labels stay readable."""
     edges = strongest_first(graph)
     connected = graph.edge_subgraph(graph.edges) if edges else graph
@@ -66,15 +74,20 @@ def draw(graph: nx.Graph, known: EdgeDistances, patches: Patches) -> Figure:
     corners = [np.add(place, (label_width(short(node)) / 2 + 12, LINE)) for node, place in places.items()]
     across, down = np.max([(1, 1), *corners], axis=0)
     width = max(across / 72, 2 * CELL) + 2 * MARGIN
-    columns, row = int((width - 2 * MARGIN) / CELL + 1e-6), 0.95 if patches else 0.4
-    sheet = 0.75 + down / 72
+    columns, row = int((width - 2 * MARGIN) / CELL + 1e-6), 1.08 if patches else 0.53
+    notes = [f"{remark[0].upper()}{remark[1:]}." for remark in remarks]
+    notes += [MEANING] * any("found" in data for *_, data in edges)
+    notes += [f"{len(graph) - len(connected)} classes without an edge are not drawn."] * (len(connected) < len(graph))
+    notes += ["Dashed: farther apart in the taxonomy than chance."] * any(k.surprising for k in known.values())
+    lines = textwrap.wrap(" ".join(notes), int(LETTERS_AN_INCH * (width - 2 * MARGIN)))
+    heading = 0.42 + NOTE_LINE * len(lines)
+    sheet = heading + 0.2 + down / 72
     page = Page(width, sheet + math.ceil(min(len(edges), len(LETTERS)) / columns) * row + 0.1)
     title = f"{len(edges)} edges at threshold {graph.graph['threshold']:.3g}"
     page.text(MARGIN, 0.12, f"Shared Component Graph: {title}", size=10, weight="bold")
-    notes = [f"{len(graph) - len(connected)} classes without an edge are not drawn."] * (len(connected) < len(graph))
-    notes += ["Dashed: farther apart in the taxonomy than chance."] * any(k.surprising for k in known.values())
-    page.text(MARGIN, 0.34, " ".join(notes), size=7.5, color=GREY)
-    axes = page.axes((width - across / 72) / 2, 0.55, across / 72, down / 72)
+    for i, line in enumerate(lines):
+        page.text(MARGIN, 0.34 + i * NOTE_LINE, line, size=7.5, color=GREY)
+    axes = page.axes((width - across / 72) / 2, heading, across / 72, down / 72)
     related = [known.get(Pair(edge[:2])) for edge in edges]
     colours = [VERMILION if distance and distance.surprising else BLUE for distance in related]
     _network(axes, places, edges, colours)

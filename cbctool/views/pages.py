@@ -48,7 +48,9 @@ def render(template: str, **values: Any) -> str:
     return _environment().get_template(template).render(values)
 
 
-def graph_data(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches) -> dict[str, Any]:
+def graph_data(
+    graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches, notes: list[str]
+) -> dict[str, Any]:
     """What the graph's script shows. `wider` adds weaker edges, and has its own layout for when they are on."""
     layouts = [positions(one, short) for one in (graph, wider)]
     number = {node: i for i, node in enumerate(graph)}
@@ -71,10 +73,11 @@ def graph_data(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: 
         "lowest": wider.graph["threshold"],
         "nodes": [{"name": node, "short": short(node), "at": [layout[node] for layout in layouts]} for node in graph],
         "edges": edges,
+        "notes": notes,
         "pictures": list(pictures),
     }
 
 
-def graph_page(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches) -> str:
+def graph_page(graph: nx.Graph, wider: nx.Graph, known: EdgeDistances, patches: Patches, notes: list[str]) -> str:
     """The graph alone."""
-    return render("graph.html", graph=graph_data(graph, wider, known, patches))
+    return render("graph.html", graph=graph_data(graph, wider, known, patches, notes))

@@ -52,3 +52,25 @@ def test_a_linear_layer_and_the_softmax_rule(cbctool):
 def test_a_pickled_module_is_not_loaded(cbctool):
     torch.save(torch.nn.Linear(2, 2), "module.pth")
     assert "state_dict()" in cbctool("import module.pth -o m.h5", status=1).error
+
+
+KEYS = ["_classification.weight", "last_layer.weight", "fc.weight", "_classification.reasoning_probabilities"]
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("shape", [(2, 8), (10, 16), (10, 512), (200, 2000), (1000, 64)])
+def test_random_weights_give_no_edge(cbctool, key, shape):
+    normal, uniform = torch.randn(shape, generator=torch.manual_seed(0)), torch.rand(shape)
+    for weights in (normal, 30 * normal, normal.relu(), uniform, uniform / 100 - 0.005):
+        torch.save({key: torch.cat([weights.T] * 2) if "reasoning" in key else weights}, "weights.pth")
+        cbctool("import weights.pth -o m.h5")
+        assert edges(cbctool) == []
+
+
+@pytest.mark.parametrize("key", KEYS)
+def test_weights_that_stand_out_give_their_edge_and_no_other(cbctool, key):
+    weights = torch.eye(20).repeat_interleave(10, 1) + 0.01 * torch.randn(20, 200, generator=torch.manual_seed(0))
+    weights[7] = weights[3] + 0.01 * torch.randn(200)
+    torch.save({key: torch.cat([weights.T, 0 * weights.T]) if "reasoning" in key else weights}, "weights.pth")
+    cbctool("import weights.pth -o m.h5")
+    assert [edge[:2] for edge in edges(cbctool)] == [("3", "7")]

@@ -12,7 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import ODD_NAMES, graph_model
+from scipy.stats import binomtest
+from support import FIXTURES, ODD_NAMES, graph_model
 
 from cbctool.graph.scg import build
 from cbctool.options import GraphOptions
@@ -59,7 +60,10 @@ def test_views_of_a_graph(cbctool):
     assert list(nx.parse_gml(cbctool("scg --around c --threshold 0.5").out)) == ["a", "b", "c"]
     assert list(nx.parse_gml(cbctool("scg --classes b,c --threshold 0.5").out).edges) == [("b", "c")]
     assert [row[1:] for row in cbctool("scg --components").rows[1:]] == [["0", "a"], ["0", "b"], ["1", "a"], ["1", "b"]]
-    assert "try --threshold 0.89" in cbctool("scg --threshold 0.9").err
+    assert (
+        "nothing is shared at threshold 0.9; the strongest pair is a - b (strength 0.9)"
+        in cbctool("scg --threshold 0.9").err
+    )
 
 
 def test_support_over_models_whose_classes_are_in_another_order(cbctool):
@@ -110,3 +114,26 @@ def test_igraph_reads_gml(written):
 def test_graphviz_draws_the_names(written):
     picture = ElementTree.fromstring(subprocess.run(["dot", "-Tsvg", "g.dot"], capture_output=True, check=True).stdout)
     assert sorted(text.text for text in picture.iterfind(".//{*}text")) == sorted(written)
+
+
+def test_every_format_says_how_sure_an_edge_is(cbctool):
+    graph_model("abc", [[9 / 11, 10 / 11], [36 / 41, 35 / 41], [0, 0]], "model.h5", photos=[10, 40, 5])
+    weaker, stronger = (binomtest(*count).proportion_ci() for count in ((35, 40), (10, 10)))
+    expected = {"found": 35, "photos": 40, "low": round(stronger.low, 4), "high": round(weaker.high, 4)}
+    for ending in ("gml", "graphml", "json", "dot", "svg"):
+        said = cbctool(f"scg -o g.{ending}").err
+    as_json = nx.node_link_graph(json.loads(Path("g.json").read_text()), edges="edges")
+    for graph in (nx.read_gml("g.gml"), nx.read_graphml("g.graphml"), as_json):
+        assert expected.items() <= graph.edges["a", "b"].items()
+    assert all(f'{key}="{value}"' in Path("g.dot").read_text() for key, value in expected.items())
+    for text in (said, Path("g.svg").read_text()):
+        assert "35 of 40 photos, interval 0.69 to 0.96" in text
+    assert "as stored" not in said
+    assert expected.items() <= cbctool("scg --classes b,a --format json").json["edges"][0].items()
+
+
+@pytest.mark.parametrize("name", ["cbc.h5", "compnet.h5", "gate.h5"])
+def test_a_model_of_version_1_gives_its_stored_graph_and_says_so(cbctool, name):
+    result = cbctool("scg --format json --top 1", FIXTURES / "format-1" / name)
+    assert not any("photos" in edge for edge in result.json["edges"])
+    assert result.err.count("retraining with the defaults gives measured edges") == 1

@@ -67,6 +67,17 @@ def test_slider_search_and_surprising_edges(cbctool, visit):
         assert "big_cat.n.01" in page.inner_text("#details")
 
 
+def test_a_page_says_how_sure_an_edge_is_or_that_there_is_none(cbctool, visit):
+    graph_model(["<b>x", "y"], [[35 / 41], [38 / 41]], "model.h5", photos=[40, 40])
+    cbctool("scg -o g.html")
+    with visit("g.html") as page:
+        click_strongest_edge(page)
+        assert "35 of 40 photos" in page.inner_text("#details") and "73 to 96 %" in page.inner_text("#details")
+    cbctool("scg --threshold 0.9 -o g.html")
+    with visit("g.html") as page:
+        assert "Nothing is shared at threshold 0.9; the strongest pair is <b>x - y" in page.inner_text("#details")
+
+
 def test_an_edge_shows_its_patches_and_names_stay_text(project, visit):
     write_list("odd.csv", ODD_NAMES)
     project("train odd.csv --backbone pixels --size 64 --epochs 1 -o m.h5")

@@ -42,8 +42,9 @@ def run(
 ) -> None:
     """Write the Shared Component Graph: which classes rely on the same parts.
 
-    Two classes are joined when both rely on some part more than the threshold. The graph's statistics go to standard
-    error. With several models, each edge has its support: the share of the models that have it.
+    At threshold 0.8, two classes are joined when one part is found in more than 80 % of the training photos of each.
+    An edge has its counts and a 95 % interval. An empty graph is an answer, and names the pair that comes nearest.
+    Statistics go to standard error. With several models, each edge has its support: the share of them that have it.
 
     Examples:
       cbctool scg cbc.h5 --threshold 0.8 > graph.gml

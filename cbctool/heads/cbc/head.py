@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from cbctool.errors import InputError
 from cbctool.heads.base import Attribution, FitContext, Head, HeadOutput, Part, PartStatistics, Region
 from cbctool.heads.cbc.components import clustered_components, random_patches
-from cbctool.heads.cbc.init import found_thresholds, negative_reasoning, positive_reasoning, random_reasoning
+from cbctool.heads.cbc.init import (
+    MIN_SHARED,
+    found_thresholds,
+    negative_reasoning,
+    positive_reasoning,
+    random_reasoning,
+)
 from cbctool.heads.cbc.objective import CbcObjective
 from cbctool.heads.cbc.options import CbcOptions
 from cbctool.heads.cbc.reasoning import (
@@ -28,7 +34,7 @@ from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.heads.foreground import Foreground, Source, fit_foreground
 from cbctool.heads.lattice import as_box, cell_boxes, heat_boxes
 from cbctool.heads.moments import MAX_A_CLASS, mean_feature, moments
-from cbctool.runtime.device import to_device
+from cbctool.heads.sharing import measure_sharing
 
 COMPONENTS_A_CLASS = 5
 
@@ -49,6 +55,7 @@ class Cbc(Head):
         self.foreground = Foreground(*(state[f"foreground.{name}"] for name in ("centre", "weight", "bias")))
 
     @classmethod
+    @torch.no_grad()
     def initialise(cls, context: FitContext, source: Source | None = None) -> Self:
         """Components dealt to the classes in turn, with reasoning that favours each one's own class."""
         data, options, seed = context.data, context.options(CbcOptions), context.seed
@@ -56,7 +63,7 @@ class Cbc(Head):
         if side > min(height, width):
             raise InputError(f"--window {side} does not fit the {height} x {width} lattice; choose a smaller one")
         owners = np.sort(np.arange(options.components or COMPONENTS_A_CLASS * data.classes) % data.classes)
-        own = to_device(owners == np.arange(data.classes)[:, None], data.device)
+        own, amounts = torch.from_numpy(owners == np.arange(data.classes)[:, None]), np.bincount(owners).tolist()
         sample, clustered = data.balanced(MAX_A_CLASS, seed), options.start == "clusters"
         foreground, source = fit_foreground(data, seed, source) if clustered else (Foreground.everywhere(depth), "none")
         a, b = random_reasoning(own, seed)
@@ -68,13 +75,17 @@ class Cbc(Head):
             "b": b,
         }
         head = cls(options.record() | {"foreground_by": source}, state).to(data.device)
-        start = clustered_components if clustered else random_patches
-        head.components.copy_(start(sample, head.object_windows, np.bincount(owners).tolist(), side, seed))
-        if clustered:
-            means, deviation = head.detection_statistics(sample)
-            has_none = ~own.any(1, keepdim=True)  # such a class is known by the absence of all components
-            head.b.copy_(negative_reasoning(means, deviation, own).masked_fill(has_none, 1))
-            head.a.copy_(positive_reasoning(means, deviation, own) * (head.b == 0))
+        if not clustered:
+            head.components.flatten(1).copy_(random_patches(sample, head.object_windows, amounts, seed))
+            return head
+        detectors = clustered_components(sample, head.object_windows, amounts, seed)
+        shares, images = measure_sharing(sample, head.object_windows, detectors)
+        head.components.flatten(1).copy_(detectors.directions)
+        has_none = ~own.any(1, keepdim=True)  # such a class is known by the absence of all components
+        negative = negative_reasoning(*head.detection_statistics(sample), own).masked_fill(has_none, 1)
+        head.a.copy_(positive_reasoning(shares * (negative == 0), images, own))
+        head.b.copy_(negative)
+        head.settings |= {"measured_on": images.tolist(), "min_shared": MIN_SHARED}
         return head
 
     def refit(self, context: FitContext) -> Self:
@@ -85,22 +96,22 @@ class Cbc(Head):
         features = in_context(maps, self.settings["blur"], self.settings["context"])
         return windows(features - self.centre, self.components.shape[1])
 
-    def object_windows(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+    def object_windows(self, maps: Maps) -> tuple[Tensor, Tensor]:
         """The windows (B, P, E) and their foreground scores (B, P)."""
-        return self.patches(maps), window_means(self.foreground(maps), self.components.shape[1])
+        return self.patches(maps[0]), window_means(self.foreground(maps[0]), self.components.shape[1])
 
     def detections(self, patches: Tensor) -> Tensor:
         """(B, P, E) -> (B, K)."""
         return detect(patches, self.components.flatten(1), self.settings["softness"])
 
     def detection_statistics(self, data: FeatureDataset) -> tuple[Tensor, Tensor]:
-        """Each class's mean detections (C, K), and their deviation within a class (K,)."""
-        means, variance = moments(data, lambda maps: self.detections(self.patches(maps)))
-        return means, variance.clamp_min(1e-6).sqrt()
+        """Each class's mean detections (C, K), and their deviation within a class (K,). On the CPU."""
+        means, variance = moments(data, lambda maps: self.detections(self.patches(maps[0])))
+        return means.cpu(), variance.clamp_min(1e-6).sqrt().cpu()
 
     def set_thresholds(self, data: FeatureDataset) -> None:
         """Measure from which detection each component counts as found."""
-        positive, negative, _ = reasoning(self.a, self.b)
+        positive, negative, _ = reasoning(self.a.cpu(), self.b.cpu())
         self.thresholds.copy_(found_thresholds(*self.detection_statistics(data), positive, negative))
 
     def forward(self, maps: Maps) -> HeadOutput:
@@ -109,8 +120,8 @@ class Cbc(Head):
     def objective(self, context: FitContext) -> CbcObjective:
         return CbcObjective(self, context)
 
-    def part_statistics(self) -> PartStatistics:
-        return PartStatistics(self.a.detach().cpu().numpy())
+    def part_statistics(self, context: FitContext) -> PartStatistics:
+        return PartStatistics(self.a.detach().cpu().numpy(), images=self.settings.get("measured_on"))
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
         best, where = best_windows(self.patches(maps[0]), F.normalize(self.components.flatten(1), dim=-1))

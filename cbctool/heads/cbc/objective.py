@@ -56,6 +56,7 @@ class CbcObjective(Objective):
     def __init__(self, head: "Cbc", context: FitContext) -> None:
         super().__init__(head, context)
         self.options = context.options(CbcOptions)
+        head.a.requires_grad_("measured_on" not in head.settings)  # a measured r+ stays what was measured
         self.log_sharpness = nn.Parameter(head.a.new_tensor([math.log(START_SHARPNESS)]))
         classes, parts = head.a.shape
         each, extra = divmod(parts, classes)
@@ -74,7 +75,7 @@ class CbcObjective(Objective):
 
     def forward(self, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
         head, options = self.head, self.options
-        patches, on_object = head.object_windows(maps[0])
+        patches, on_object = head.object_windows(maps)
         if options.dropout:
             kept = to_device(kept_windows(patches.shape[1], options.dropout, randoms), patches.device)
             images = torch.arange(len(kept), device=kept.device)[:, None]

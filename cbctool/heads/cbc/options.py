@@ -18,7 +18,7 @@ class CbcOptions(Options):
     )
     loss: Literal["cross-entropy", "margin"] = option("cross-entropy", "The CBC's loss.")
     margin: float = option(0.1, "The margin of --loss margin.", 0, 1)
-    anchor: float = option(1.0, "How firmly the reasoning is tied to its start.", 0)
+    anchor: float = option(1.0, "How firmly the reasoning is tied to its start. A measured r+ is never trained.", 0)
     dropout: float = option(0.3, "The share of an image's windows that each training step leaves out.", 0, 0.95)
     softness: float = option(0.03, "How far below the best cosine a window still counts; 0 for the best alone.", 0, 1)
     blur: float = option(0.0, "The reach of a Gaussian mean over neighbouring features, in 14ths of the side.", 0, 14)

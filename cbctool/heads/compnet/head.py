@@ -13,12 +13,13 @@ from cbctool.heads.compnet.fitting import MAX_MEASURED, fit_layer
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
 from cbctool.heads.compnet.objective import CompNetObjective
 from cbctool.heads.compnet.options import ConceptOptions, EmOptions
-from cbctool.heads.compnet.reliance import concept_evidence
 from cbctool.heads.compnet.scoring import position_terms
+from cbctool.heads.compnet.usage import concept_owners, concept_usage
 from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.heads.foreground import Source, fit_foreground
 from cbctool.heads.lattice import as_box, cell_boxes, finest, heat_boxes, resampled
-from cbctool.heads.reliance import reliance_from
+from cbctool.heads.sharing import measure_reliance
+from cbctool.runtime import distributed
 from cbctool.runtime.progress import log
 
 FALSE_ALARMS = 0.05
@@ -81,15 +82,9 @@ class CompNet(Head):
         same = {name: layers[0][name] for name in ("rho", "coherence", "emphasis", "contrast")}
         recorded = EmOptions(kind=self.settings["kind"], **same, **self.settings["fitted_with"])
         options = next((group for group in context.groups if isinstance(group, EmOptions)), recorded)
-        concepts = [
-            learn_concepts(
-                context.data,
-                i,
-                ConceptOptions(own["dictionary"], own["kappa"], FOLD_ITERATIONS, FOLD_SAMPLE),
-                context.seed,
-            )
-            for i, own in enumerate(layers)
-        ]
+        sizes = [ConceptOptions(own["dictionary"], own["kappa"], FOLD_ITERATIONS, FOLD_SAMPLE) for own in layers]
+        with distributed.alone():  # it is quick, and what is built on the concepts amplifies their rounding
+            concepts = [learn_concepts(context.data, i, size, context.seed) for i, size in enumerate(sizes)]
         head = self.from_concepts(concepts, options, context, self.settings["foreground_by"])
         head._weigh_background(context.validation)
         return head
@@ -128,9 +123,11 @@ class CompNet(Head):
             values["level"] = float(np.quantile(found.cpu().numpy(), 1 - FALSE_ALARMS))
         return values
 
-    def part_statistics(self) -> PartStatistics:
-        weights = torch.cat([concept_evidence(model) for model in self.models], 1).numpy()
-        return PartStatistics(reliance_from(weights), weights)
+    def part_statistics(self, context: FitContext) -> PartStatistics:
+        usages = [concept_usage(model) for model in self.models]
+        layers = [(model.mu, concept_owners(model, usage)) for model, usage in zip(self.models, usages)]
+        source = self.settings["foreground_by"] if self.settings["fitted_with"]["foreground"] else None
+        return PartStatistics(*measure_reliance(context.data, context.seed, layers, source), np.concatenate(usages, 1))
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
         found = [model.cosines(one).max(0) for model, one in zip(self.models, maps)]

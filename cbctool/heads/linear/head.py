@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from cbctool.heads.dataset import Maps
 from cbctool.heads.lattice import cell_boxes
 from cbctool.heads.moments import mean_feature
 from cbctool.heads.objective import Duration, Objective
-from cbctool.heads.reliance import template_reliance
+from cbctool.heads.sharing import measure_reliance
 from cbctool.runtime.device import project
 
 INVERSE_RIDGE = 200.0
@@ -59,9 +60,10 @@ class Linear(Head):
     def objective(self, context: FitContext) -> Objective:
         return LinearObjective(self, context)
 
-    def part_statistics(self) -> PartStatistics:
-        weights = self.weight.detach().cpu().numpy()
-        return PartStatistics(template_reliance(weights), weights)
+    def part_statistics(self, context: FitContext) -> PartStatistics:
+        """One channel of a deep net means little, so a class has one part: the direction of its weights."""
+        reliance, images = measure_reliance(context.data, context.seed, [(self.weight, np.arange(len(self.weight)))])
+        return PartStatistics(reliance, images, self.weight.detach().cpu().numpy())
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
         templates = F.normalize(self.weight - self.weight.mean(0), dim=-1)

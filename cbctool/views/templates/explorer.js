@@ -41,6 +41,7 @@ function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
+const percent = (share) => Math.round(100 * share);
 const nameOf = (edge) => `${edge.source().data("name")} – ${edge.target().data("name")}`;
 
 function focus(elements) {
@@ -61,14 +62,18 @@ function list(title, items, label, show) {
 }
 
 function showEdge(edge) {
-  const { strength, components, support, kinship, shared } = edge.data();
+  const { strength, components, found, photos, low, high, support, kinship, shared } = edge.data();
   cy.$(":selected").unselect();
   edge.select();
   details.replaceChildren(
     element("h3", nameOf(edge)),
     element("p", `Strength ${strength.toFixed(3)}; parts ${components.replaceAll(",", ", ")}.`),
   );
-  if (support !== undefined) details.append(element("p", `In ${Math.round(100 * support)} % of the models.`));
+  if (photos) {
+    const where = `The best of them is found in ${found} of ${photos} photos of the class that shows it less`;
+    details.append(element("p", `${where}; the 95 % interval is ${percent(low)} to ${percent(high)} %.`));
+  }
+  if (support !== undefined) details.append(element("p", `In ${percent(support)} % of the models.`));
   if (kinship) details.append(element("p", `Distance ${kinship.distance}, through ${kinship.ancestor}.`));
   if (kinship?.surprising) details.append(element("p", "Surprising: farther apart than chance.", "surprising"));
   for (const { part, sides } of shared) {
@@ -88,7 +93,12 @@ const showNode = (node) => list(node.data("name"), node.connectedEdges().not(".b
 
 function overview() {
   const edges = cy.edges().not(".below");
-  list(edges.length ? "Strongest edges" : "No edges: lower the threshold", edges, nameOf, showEdge);
+  list(edges.length ? "Strongest edges" : "Nothing is shared at this threshold", edges, nameOf, showEdge);
+  if (data.edges[0]?.photos) {
+    const meaning = "A strength of 0.8 means that one part is found in at least 80 % of the photos of both classes.";
+    details.prepend(element("p", meaning, "note"));
+  }
+  details.prepend(...data.notes.map((note) => element("p", `${note[0].toUpperCase()}${note.slice(1)}.`, "note")));
   if (edges.filter(".surprising").length) {
     details.prepend(element("p", "Dashed orange edges join classes that are farther apart than chance.", "note"));
   }

@@ -1,0 +1,114 @@
+"""A part's detector: the whitened mean of where the part peaks in the images of the class that owns it.
+
+It is quick to make, so it is made again without each fold of the images, which can then be tested with it.
+Shapes: B images, P windows of E numbers, D of them a cell, and K parts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from cbctool.heads.clustering import nearest
+from cbctool.heads.dataset import FeatureDataset, Maps
+from cbctool.heads.foreground import core_cells
+from cbctool.heads.moments import whitening
+from cbctool.runtime import distributed
+
+PEAK_SOFTNESS = 0.03
+SHRINKAGE = 1.0
+MAX_RESIDUALS = 20_000
+FOLDS = 5
+ReadWindows = Callable[[Maps], tuple[Tensor, Tensor]]
+"""Gives a batch's windows at unit length (B, P, E), and their foreground scores (B, P)."""
+
+
+@dataclass(frozen=True)
+class ObjectWindows:
+    """Some images' windows, and which of them lie on the object."""
+
+    patches: Tensor  # (B, P, E)
+    on_object: Tensor  # (B, P)
+    core: Tensor  # (B, P), well inside it
+
+    @classmethod
+    def of(cls, images: FeatureDataset, read: ReadWindows) -> "ObjectWindows":
+        """All of them at once."""
+        patches, scores = (torch.cat(parts) for parts in zip(*(read(maps) for maps, _ in images)))
+        core = core_cells(scores)
+        return cls(patches, core | (scores > 0), core)
+
+    def without(self, rows: slice) -> "ObjectWindows":
+        """Those of the other images, or of all if the others have no core window."""
+        kept = torch.ones(len(self.core), dtype=torch.bool, device=self.core.device)
+        kept[rows] = False
+        if not self.core[kept].any():
+            return self
+        return ObjectWindows(self.patches[kept], self.on_object[kept], self.core[kept])
+
+    def contrasts(self) -> Tensor:
+        """Each core window less the mean of its image's, which leaves where on the object it is. (n, E)."""
+        means = F.normalize(self.core.float(), p=1, dim=1)[:, None] @ self.patches
+        return F.normalize((self.patches - means)[self.core], dim=-1)
+
+    def at_peaks(self, prototypes: Tensor) -> Tensor:
+        """Move each prototype to the mean of its best core windows, one peak an image, among those nearest to it.
+
+        A cluster's mean matches a whole region about equally well; the mean of its peaks matches one place. (n, E).
+        """
+        cosines = self.patches @ prototypes.T  # (B, P, n)
+        own = self.core[..., None] & (cosines == cosines.amax(2, keepdim=True))
+        peaks = (cosines / PEAK_SOFTNESS).masked_fill(~own, -1e4).softmax(1) * own
+        return F.normalize(peaks.flatten(0, 1).T @ self.patches.flatten(0, 1) + 1e-6 * prototypes, dim=-1)
+
+
+FindParts = Callable[[int, ObjectWindows], Tensor]
+"""Gives a class's parts (n, E), at unit length, from some of its images. Their order must not depend on which."""
+
+
+def fold_rows(fold: int) -> slice:
+    """Which of a class's images a fold holds out. The fold numbered FOLDS holds out none."""
+    return slice(fold, None, FOLDS) if fold < FOLDS else slice(0)
+
+
+class Detectors(NamedTuple):
+    """The detectors of all classes' parts, in the order of the classes."""
+
+    directions: Tensor  # (K, E) of unit length, from all images
+    without_fold: Tensor  # (FOLDS, K, E), the same from the images outside each fold
+    owners: Tensor  # (K,) each part's class, on the CPU
+    means: Tensor  # (2, E): the average window, and the average one on the object
+
+
+def _residuals(windows: ObjectWindows, parts: Tensor, most: int) -> Tensor:
+    """A sample of the core windows, each less what its nearest part explains. (about `most`, E)."""
+    core = windows.patches[windows.core]
+    core = core[:: max(1, len(core) // most)]
+    cosines = core @ parts.T
+    return core - (nearest(cosines) * cosines) @ parts
+
+
+def fit_detectors(data: FeatureDataset, read: ReadWindows, depth: int, owning: list[int], find: FindParts) -> Detectors:
+    """For the classes `owning`. Whitening is by what varies among the windows of one part."""
+    scatters = torch.zeros(FOLDS + 1, depth, depth, device=data.device)
+
+    def of_class(label: int) -> tuple[Tensor, Tensor]:
+        windows, parts = ObjectWindows.of(data.of_class(label), read), []
+        for fold, scatter in enumerate(scatters):
+            fitted = windows.without(fold_rows(fold))
+            parts.append(find(label, fitted))
+            residuals = _residuals(fitted, parts[-1], max(1, MAX_RESIDUALS // len(owning))).view(-1, depth)
+            scatter.addmm_(residuals.T, residuals, alpha=1 / len(residuals))
+        means = [windows.patches.mean((0, 1)), windows.patches[windows.on_object].mean(0)]
+        return torch.stack(parts).cpu(), torch.stack(means).cpu()
+
+    parts, means = zip(*distributed.shared_map(of_class, owning, "Finding parts"))
+    distributed.all_reduce(scatters)
+    cells = torch.cat(parts, 1).to(data.device).unflatten(-1, (-1, depth))  # (FOLDS + 1, K, cells a window, D)
+    whitened = torch.stack([own @ whitening(scatter, SHRINKAGE) for own, scatter in zip(cells, scatters)])
+    directions = F.normalize(whitened.flatten(-2), dim=-1)
+    owners = torch.tensor([label for label, own in zip(owning, parts) for _ in range(own.shape[1])])
+    return Detectors(directions[FOLDS], directions[:FOLDS], owners, torch.stack(means).mean(0).to(data.device))
