@@ -6,6 +6,7 @@ all cells and is fitted again, a few times. Whether the result is believed is de
 
 import math
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Literal
 
 import numpy as np
@@ -105,12 +106,12 @@ def _seeds_by_place(cells: _Cells) -> tuple[Tensor, Tensor]:
     return offsets.amax(-1) < MIDDLE, on_border & (offsets.amin(-1) >= 0.25)
 
 
-def _seeds_by_class(cells: _Cells) -> tuple[Tensor, Tensor]:
+def _seeds_by_class(vectors: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Wherever it is, the object is what the other images of its class have and those of other classes do not."""
-    pooled = cells.vectors.mean(1)
-    members = F.one_hot(cells.labels).float()
+    pooled = vectors.mean(1)
+    members = F.one_hot(labels).float()
     others_of_class = (members @ (members.T @ pooled) - pooled) / (members @ members.sum(0) - 1).clamp_min(1)[:, None]
-    telling = (cells.vectors @ (others_of_class - pooled.mean(0))[..., None])[..., 0]
+    telling = (vectors @ (others_of_class - pooled.mean(0))[..., None])[..., 0]
     rank = telling.argsort(1, descending=True).argsort(1) / telling.shape[1]
     return rank < TELLING_SHARE, rank >= 0.5
 
@@ -177,6 +178,21 @@ def _middle_stands_out(cells: _Cells, discriminant: _Discriminant) -> bool:
     return bool(on_object[middle & ~fitted].mean() - on_object[border & ~fitted].mean() > MIN_CENTRALITY)
 
 
+def _tells_the_class(cells: _Cells, discriminant: _Discriminant) -> bool:
+    """Whether a split that is seeded by class on half of the images finds cells in the other half that tell theirs.
+
+    In its own images a split remembers its seeds, which were chosen to look like the class, and so even noise would.
+    """
+    on_object, by_class = torch.zeros(cells.outlined.shape, dtype=torch.bool), cells.labels.argsort(stable=True)
+    for fitted, tested in permutations([by_class[0::2], by_class[1::2]]):
+        seeds = torch.zeros(2, *on_object.shape, dtype=torch.bool)
+        seeds[:, fitted] = torch.stack(_seeds_by_class(cells.vectors[fitted], cells.labels[fitted]))
+        if (split := discriminant.fit(*seeds)) is None:
+            return False
+        on_object[tested] = cells.vectors[tested] @ split[0] + split[1] > 0
+    return _beats_chance(_held_out_margins(cells, on_object), int(cells.labels.max()) + 1)
+
+
 def _split(cells: _Cells, discriminant: _Discriminant, source: Source) -> tuple[Tensor, Tensor] | None:
     """w and b from one source of seeds."""
     if source == "outlines":
@@ -184,7 +200,9 @@ def _split(cells: _Cells, discriminant: _Discriminant, source: Source) -> tuple[
         return discriminant.fit(cells.outlined > 0.5, outside, allowed=~outside)
     if source == "none":
         return None
-    return discriminant.fit(*(_seeds_by_place if source == "place" else _seeds_by_class)(cells))
+    return discriminant.fit(
+        *(_seeds_by_place(cells) if source == "place" else _seeds_by_class(cells.vectors, cells.labels))
+    )
 
 
 def _choose_source(cells: _Cells, discriminant: _Discriminant) -> Source:
@@ -204,7 +222,10 @@ def _choose_source(cells: _Cells, discriminant: _Discriminant) -> Source:
         on_object = cells.vectors @ split[0] + split[1] > 0
         margins, background = _held_out_margins(cells, on_object), _held_out_margins(cells, ~on_object)
         telling = _beats_chance(margins, int(cells.labels.max()) + 1) and _exceeds(margins, background)
-        credible = telling or (source == "place" and _middle_stands_out(cells, discriminant))
+        if source == "place":
+            credible = telling or _middle_stands_out(cells, discriminant)
+        else:
+            credible = telling and _tells_the_class(cells, discriminant)
         if credible and not _exceeds(whole, margins) and (best_margins is None or _exceeds(margins, best_margins)):
             best, best_margins = source, margins
     return best

@@ -34,6 +34,12 @@ def test_no_background_is_made_up(kind):
     assert (fit_foreground(InMemory(maps, labels), 0)[0](maps) == 1).all()
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_noise_of_many_dimensions_has_no_object(seed):
+    maps = torch.randn(100, 8, 8, 384, generator=torch.Generator().manual_seed(seed))
+    assert fit_foreground(InMemory(maps, np.arange(100) % 5), seed)[1] == "none"
+
+
 def test_a_central_object_is_found_even_if_the_labels_say_nothing():
     maps, labels, truth = scenes([[0, 1, 2, 3]] * 2, 10)
     assert ((fit_foreground(InMemory(maps, labels), 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
