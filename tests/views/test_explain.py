@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 from support import ODD_NAMES, write_list
 
+from cbctool.store.model import read_model, write_model
+
 PHOTO = "test/trousers/0002.jpg"
 
 
@@ -77,6 +79,9 @@ def test_equal_base_names_do_not_collide_and_odd_ones_stay_in_the_folder(project
 def test_odd_class_names_stay_text_in_every_plot(project):
     write_list("odd.csv", ODD_NAMES)
     project("train odd.csv --backbone pixels --size 64 --epochs 1 -o m.h5")
+    record = read_model("m.h5")
+    record.reliance[:, 0] = 10 / 11  # so that the graph draws every class
+    write_model("m.h5", record)
     project("occlude odd.csv --size 64 --level L1 --kind white -o o.h5")
     project("evaluate o.h5 -m m.h5 --plot evaluation.svg")
     project("info o.h5 --plot sheet.svg")
