@@ -19,7 +19,8 @@ from cbctool.heads.moments import whitening
 from cbctool.runtime import distributed
 
 PEAK_SOFTNESS = 0.03
-SHRINKAGE = 1.0
+ENOUGH_PARTS = 5
+"""With fewer parts a class, what varies within one is the object itself, so the whitening is that much gentler."""
 MAX_RESIDUALS = 20_000
 FOLDS = 5
 ReadWindows = Callable[[Maps], tuple[Tensor, Tensor]]
@@ -107,8 +108,9 @@ def fit_detectors(data: FeatureDataset, read: ReadWindows, depth: int, owning: l
 
     parts, means = zip(*distributed.shared_map(of_class, owning, "Finding parts"))
     distributed.all_reduce(scatters)
-    cells = torch.cat(parts, 1).to(data.device).unflatten(-1, (-1, depth))  # (FOLDS + 1, K, cells a window, D)
-    whitened = torch.stack([own @ whitening(scatter, SHRINKAGE) for own, scatter in zip(cells, scatters)])
-    directions = F.normalize(whitened.flatten(-2), dim=-1)
     owners = torch.tensor([label for label, own in zip(owning, parts) for _ in range(own.shape[1])])
+    shrinkage = max(1.0, ENOUGH_PARTS * len(owning) / len(owners))
+    cells = torch.cat(parts, 1).to(data.device).unflatten(-1, (-1, depth))  # (FOLDS + 1, K, cells a window, D)
+    whitened = torch.stack([own @ whitening(scatter, shrinkage) for own, scatter in zip(cells, scatters)])
+    directions = F.normalize(whitened.flatten(-2), dim=-1)
     return Detectors(directions[FOLDS], directions[:FOLDS], owners, torch.stack(means).mean(0).to(data.device))
