@@ -55,13 +55,15 @@ class ObjectWindows:
         means = F.normalize(self.core.float(), p=1, dim=1)[:, None] @ self.patches
         return F.normalize((self.patches - means)[self.core], dim=-1)
 
-    def at_peaks(self, prototypes: Tensor) -> Tensor:
-        """Move each prototype to the mean of its best core windows, one peak an image, among those nearest to it.
+    def at_peaks(self, prototypes: Tensor, apart: bool = False) -> Tensor:
+        """Move each prototype to the mean of its best core windows, one peak an image. (n, E) -> the same.
 
-        A cluster's mean matches a whole region about equally well; the mean of its peaks matches one place. (n, E).
+        A cluster's mean matches a whole region about equally well; the mean of its peaks matches one place. To keep
+        them `apart`, each has only the windows that are nearest to it.
         """
         cosines = self.patches @ prototypes.T  # (B, P, n)
-        own = self.core[..., None] & (cosines == cosines.amax(2, keepdim=True))
+        own = self.core[..., None]
+        own = own & (cosines == cosines.amax(2, keepdim=True)) if apart else own
         peaks = (cosines / PEAK_SOFTNESS).masked_fill(~own, -1e4).softmax(1) * own
         return F.normalize(peaks.flatten(0, 1).T @ self.patches.flatten(0, 1) + 1e-6 * prototypes, dim=-1)
 

@@ -30,7 +30,7 @@ def clustered_components(data: FeatureDataset, read: ReadWindows, amounts: list[
         members = equal_shares(windows.contrasts() @ kinds[: amounts[label]].T)
         prototypes = F.normalize(members.T @ windows.patches[windows.core], dim=-1)
         for _ in range(PEAK_ROUNDS):
-            prototypes = windows.at_peaks(prototypes)
+            prototypes = windows.at_peaks(prototypes, apart=True)
         return prototypes
 
     return fit_detectors(data, read, data.shapes[0][2], list(range(len(amounts))), prototypes_of)
