@@ -195,3 +195,16 @@ def test_two_processes_give_the_result_of_one(project, line, tolerance):
     one, two = (project(f"info {name}.h5 --json").json for name in ("one", "two"))
     for ours, theirs in zip(one["history"], two["history"], strict=True):
         assert ours == pytest.approx(theirs, abs=1e-3)
+
+
+def test_the_process_group_is_gone_before_a_process_exits(cbctool):
+    Path("job.py").write_text("""
+import gc, weakref, torch
+from cbctool.runtime.distributed import process_group
+with process_group(torch.device("cpu")):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
+gc.collect()
+print(group())
+""")
+    assert shell(f"{TORCHRUN} --nproc-per-node 1 job.py").out.strip() == "None"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from importlib import import_module
 from typing import TypeVar
 
 import torch
@@ -24,6 +25,9 @@ def process_group(device: torch.device) -> Iterator[None]:
     if "TORCHELASTIC_RUN_ID" not in os.environ or dist.is_initialized():
         yield
         return
+    # An optimiser imports this module, whose default arguments keep whatever group exists by then. That group's threads
+    # would outlive it, and can abort the process as it exits.
+    import_module("torch.distributed.nn")
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, timeout=timedelta(hours=12))  # ranks wait while others fit whole classes
     try:

@@ -5,6 +5,7 @@ const [search, slider, statusLine, details] = ["search", "threshold", "status", 
   document.getElementById(id),
 );
 const MOST_LISTED = 60;
+const MOST_PARTS_NAMED = 10;
 const place = (node, layout) => ({ x: node.at[layout][0] * 1.25, y: node.at[layout][1] * 1.25 });
 
 const cy = cytoscape({
@@ -63,11 +64,13 @@ function list(title, items, label, show) {
 
 function showEdge(edge) {
   const { strength, components, found, photos, low, high, support, kinship, shared } = edge.data();
+  const parts = components.split(",");
+  const named = parts.length > MOST_PARTS_NAMED ? `${parts.length} parts` : `parts ${parts.join(", ")}`;
   cy.$(":selected").unselect();
   edge.select();
   details.replaceChildren(
     element("h3", nameOf(edge)),
-    element("p", `Strength ${strength.toFixed(3)}; parts ${components.replaceAll(",", ", ")}.`),
+    element("p", `Strength ${strength.toFixed(3)}; ${named}.`),
   );
   if (photos) {
     const where = `The best of them is found in ${found} of ${photos} photos of the class that shows it less`;
