@@ -19,9 +19,17 @@ from cbctool.store.index import find_classes
 from cbctool.text import distinct_names
 
 
-def _score_parts(model: Model, images: Images, batch: Batch, truth: np.ndarray, scores: PartScores, seed: int) -> None:
+def _score_parts(
+    model: Model,
+    images: Images,
+    batch: Batch,
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    scores: PartScores,
+    seed: int,
+) -> None:
     """Measure the parts that `explain` shows for the class, in a batch's images that are classified rightly."""
-    member, probabilities = model.classifier.members[-1], model.classifier(batch.arrays).probabilities.cpu().numpy()
+    member = model.classifier.members[-1]
     maps, own_labels = member.maps(batch.arrays), find_classes(model.classes, member.record.classes)
     height, width = finest(one.shape[1:3] for one in maps)
     tested, versions = [], []
@@ -67,12 +75,13 @@ def tally_models(models: Sequence[Model], sets: Sequence[Selection], parts: bool
             where = np.column_stack([np.full(len(conditions), number), batch.positions])
             for model, tally, truth in zip(models, tallies, labels[number]):
                 prediction = model.classifier(batch.arrays)
-                tally.add(conditions, truth[batch.positions], prediction.probabilities.cpu().numpy(), where)
+                probabilities = prediction.probabilities.cpu().numpy()
+                tally.add(conditions, truth[batch.positions], probabilities, where)
                 tally.seen += int(model.record.made_from(batch.index.digests).sum())
                 if MASKS in batch.arrays and prediction.occlusion is not None:
                     tally.add_maps(conditions, prediction.occlusion.cpu().numpy(), batch.arrays[MASKS])
                 if parts and isinstance(data, Images):
-                    _score_parts(model, data, batch, truth[batch.positions], tally.parts, seed)
+                    _score_parts(model, data, batch, truth[batch.positions], probabilities, tally.parts, seed)
     for model, tally in zip(models, tallies):
         if tally.seen:
             seen = f"{tally.seen} of {tally.confusion.sum()} test images"

@@ -47,15 +47,16 @@ def _write_pictures(folder: Path, name: str, photo: Image.Image, explained: list
     for i, one in enumerate(explained):
         predicted = [case for case in one.classes if case.role == "predicted"][-1]
         occlusion, regions = predicted.attribution.occlusion, predicted.attribution.regions
+        if occlusion is None:
+            continue
         model = f"-{i + 1}-{_safe(one.model)}" if len(explained) > 1 else ""
-        if occlusion is not None and regions is not None:
+        one.mask = str(folder / f"{stem}{model}-mask.png")
+        with replacing(one.mask) as path:
+            masks.occlusion_mask(occlusion, photo.size).save(path, "PNG")
+        if regions is not None:
             one.region_mask = str(folder / f"{stem}{model}-regions.png")
             with replacing(one.region_mask) as path:
                 masks.region_mask(regions, occlusion, photo.size).save(path, "PNG")
-        if occlusion is not None:
-            one.mask = str(folder / f"{stem}{model}-mask.png")
-            with replacing(one.mask) as path:
-                masks.occlusion_mask(occlusion, photo.size).save(path, "PNG")
     return picture
 
 

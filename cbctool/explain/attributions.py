@@ -37,9 +37,8 @@ def shown_parts(parts: list[Part]) -> dict[str, list[Part]]:
         if side != "for":
             own = [part for part in own if part.against > 0 or side == "absent"]
             own = [part for part in own if part.contribution + part.against >= NEGLIGIBLE * weightiest]
-        shown[side] = sorted(own, key=attrgetter("against" if side == "against" else "contribution"), reverse=True)[
-            :most
-        ]
+        own.sort(key=attrgetter("against" if side == "against" else "contribution"), reverse=True)
+        shown[side] = own[:most]
     return shown
 
 

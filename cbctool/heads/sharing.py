@@ -140,9 +140,8 @@ def measure_reliance(
             return windows.at_peaks(prototypes[to_device(owners == label, data.device)])
 
         by_owner = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
-        shares[:, by_owner] = measure_sharing(
-            data, read, fit_detectors(data, read, len(centre), owning, of_class)
-        ).shares
+        detectors = fit_detectors(data, read, len(centre), owning, of_class)
+        shares[:, by_owner] = measure_sharing(data, read, detectors).shares
         return shares
 
     shares = [shares_in(layer, *parts) for layer, parts in enumerate(layers)]

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from cbctool.heads.clustering import nearest
 from cbctool.heads.lattice import blur
 from cbctool.runtime.device import blocks, project
 
@@ -81,7 +82,7 @@ class _BestCosine(torch.autograd.Function):
 def heat(cosines: Tensor, softness: float) -> Tensor:
     """Each window's share of a detection: h_p = softmax_p(cosine_p / softness). (B, P, K) -> the same."""
     if softness == 0:
-        return torch.zeros_like(cosines).scatter_(1, cosines.argmax(1, keepdim=True), 1)
+        return nearest(cosines)
     return (cosines / softness).softmax(1)
 
 
