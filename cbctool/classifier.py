@@ -1,7 +1,9 @@
 """From features to calibrated answers: a stored head with its temperature, or two behind a gate."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -9,30 +11,41 @@ from torch import Tensor, nn
 
 from cbctool.backbones.pipeline import Features
 from cbctool.errors import InputError, cause
+from cbctool.finder.finder import Finder
 from cbctool.heads.base import FitContext, Head
 from cbctool.heads.dataset import Maps
 from cbctool.heads.registry import find_head
 from cbctool.store.index import find_classes
 from cbctool.store.model import GATE, ModelRecord
 
+Module = TypeVar("Module", bound=nn.Module)
 
-def load_head(record: ModelRecord) -> Head:
-    """The head of a stored model, on the CPU."""
-    kind = find_head(record.head).load()
+
+def _rebuilt(make: Callable[[dict[str, Tensor]], Module], arrays: dict[str, np.ndarray]) -> Module:
     try:
-        return kind(record.settings, {name: torch.from_numpy(array) for name, array in record.parameters.items()})
+        return make({name: torch.from_numpy(array) for name, array in arrays.items()})
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"the model is damaged ({cause(error)}); make or copy it again") from error
 
 
+def _arrays(module: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
+
+
+def load_head(record: ModelRecord) -> Head:
+    """The head of a stored model, on the CPU."""
+    return _rebuilt(partial(find_head(record.head).load(), record.settings), record.parameters)
+
+
 @torch.no_grad()
-def with_head(record: ModelRecord, head: Head, context: FitContext) -> ModelRecord:
+def with_head(record: ModelRecord, head: Head, finder: Finder, context: FitContext) -> ModelRecord:
     """A record that stores the head as it is now, and what it makes of the images that it was fitted to."""
     reliance, images, weights = head.part_statistics(context)
     return replace(
         record,
         settings=head.settings,
-        parameters={name: tensor.cpu().numpy() for name, tensor in head.state_dict().items()},
+        parameters=_arrays(head),
+        finder=_arrays(finder),
         reliance=np.asarray(reliance, np.float32),
         measured_on=np.asarray([] if images is None else images, np.int64),
         class_weights=np.zeros((0, 0), np.float32) if weights is None else np.asarray(weights, np.float32),
@@ -57,6 +70,7 @@ class Classifier(nn.Module):
     def __init__(self, record: ModelRecord) -> None:
         super().__init__()
         self.record, self.head = record, load_head(record)
+        self.finder = _rebuilt(Finder, record.finder) if record.finder else None
         self.fingerprints = [spec.fingerprint(layer) for spec in record.specs() for layer in spec.layers]
 
     @property
@@ -68,6 +82,11 @@ class Classifier(nn.Module):
         """The features that this head takes, with stored float16 widened."""
         chosen = [features[fingerprint] for fingerprint in self.fingerprints]
         return [one.to(torch.promote_types(one.dtype, torch.float32)) for one in chosen]
+
+    def known(self, features: Features) -> list[bool | None]:
+        """Whether each image is like one of the classes. None if the model cannot tell."""
+        maps = self.maps(features)[-1]
+        return self.finder.is_known(self.finder.familiarity(maps).amax(1)) if self.finder else [None] * len(maps)
 
     def forward(self, features: Features) -> Prediction:
         output = self.head(self.maps(features))

@@ -1,20 +1,26 @@
 """Models' results over labelled data."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
-from cbctool.data.images import Images, Selection, require_images
+from cbctool.data.images import Images, PhotoSet, Selection, require_images
 from cbctool.data.photo import warp
+from cbctool.data.scenes import objects_by_photo, pictures, whole_photos
+from cbctool.errors import listing
 from cbctool.explain.attributions import shown_parts
 from cbctool.explain.faithfulness import cells_under, hidden, moved_at_random
-from cbctool.heads.lattice import finest
+from cbctool.heads.lattice import finest, within
+from cbctool.locating.framing import View, view_of
+from cbctool.metrics.detection import Detections
 from cbctool.metrics.parts import PartScores
 from cbctool.metrics.tally import Tally
 from cbctool.model import Model
 from cbctool.runtime.progress import log
-from cbctool.store.collection import MASKS, Batch
+from cbctool.store.collection import Batch
 from cbctool.store.index import find_classes
 from cbctool.text import distinct_names
 
@@ -23,6 +29,7 @@ def _score_parts(
     model: Model,
     images: Images,
     batch: Batch,
+    view: View,
     truth: np.ndarray,
     probabilities: np.ndarray,
     scores: PartScores,
@@ -30,19 +37,19 @@ def _score_parts(
 ) -> None:
     """Measure the parts that `explain` shows for the class, in a batch's images that are classified rightly."""
     member = model.classifier.members[-1]
-    maps, own_labels = member.maps(batch.arrays), find_classes(model.classes, member.record.classes)
+    maps, own_labels = member.maps(view.features), find_classes(model.classes, member.record.classes)
     height, width = finest(one.shape[1:3] for one in maps)
     tested, versions = [], []
     for i in np.flatnonzero(probabilities.argmax(1) == truth).tolist():
         attribution = member.head.attribute([one[i : i + 1] for one in maps], int(own_labels[truth[i]]))
         shown, picture = shown_parts(attribution.parts)["for"], images.picture(batch.positions[i], silhouette=True)
         boxes = [part.box for part in shown if part.box]
-        centres = np.reshape(boxes, (-1, 2, 2)).mean(1)
+        centres = np.reshape([within(box, view.frames[i]) for box in boxes], (-1, 2, 2)).mean(1)
         scores.add_places([(truth[i], part.number) for part in shown], centres, picture)
         if attribution.parts and (total := attribution.score - attribution.baseline) > 0:
             scores.add("coverage", [sum(part.contribution for part in shown) / total])
         if boxes:
-            pixels, cells = warp(picture.rgb, model.size), cells_under(boxes, height, width)
+            pixels, cells = warp(picture.cropped(view.frames[i]).rgb, model.size), cells_under(boxes, height, width)
             random = np.random.default_rng([seed, batch.positions[i]])
             versions += [
                 hidden(pixels, cells),
@@ -50,10 +57,39 @@ def _score_parts(
             ]
             tested.append(i)
     if tested:
-        after = model.predict(versions).reshape(len(tested), 2, -1)[np.arange(len(tested)), :, truth[tested]]
+        after = model.probabilities(model.backbone.of_images([Image.fromarray(version) for version in versions]))
+        after = after.reshape(len(tested), 2, -1)[np.arange(len(tested)), :, truth[tested]]
         drop, random_drop = (probabilities[tested, truth[tested], None] - after).T
         scores.add("drop", drop)
         scores.add("random_drop", random_drop)
+
+
+def _model_labels(model: Model, data: Selection) -> np.ndarray:
+    """Each image's class as the model numbers it, or -1 for a class that it lacks."""
+    present = data.index.present()
+    if lacking := [name for name, number in zip(present, find_classes(present, model.classes)) if number < 0]:
+        model.require_finder(f"tell its classes from {listing(lacking)}, which it lacks")
+        log.warning(f"{model.name} lacks the class {listing(lacking)} of {data.label}; those images count as unknown")
+    labels: np.ndarray = find_classes(data.index.classes, model.classes)[data.index.labels]
+    return labels
+
+
+def _add_batch(
+    tally: Tally, model: Model, batch: Batch, view: View, truth: np.ndarray, conditions: np.ndarray, number: int
+) -> np.ndarray:
+    """Count a batch of the set with this number, and return its probabilities."""
+    member, prediction, own = model.classifier.members[-1], model.classifier(view.features), truth >= 0
+    probabilities = prediction.probabilities.cpu().numpy()
+    where = np.column_stack([np.full(len(truth), number), batch.positions])
+    tally.add(conditions[own], truth[own], probabilities[own], where[own])
+    tally.seen += int(model.record.made_from(batch.index.digests[own]).sum())
+    if view.masks is not None and prediction.occlusion is not None:
+        tally.add_maps(conditions[own], prediction.occlusion.cpu().numpy()[own], view.masks[own])
+    if member.finder and tally.unknowns:
+        lacking = [None if has else batch.index.classes[label] for label, has in zip(batch.index.labels, own)]
+        familiarity = member.finder.familiarity(member.maps(view.features)[-1]).amax(1)
+        tally.unknowns.add(lacking, familiarity.cpu().numpy(), member.finder.is_known(familiarity))
+    return probabilities
 
 
 @torch.no_grad()
@@ -66,24 +102,32 @@ def tally_models(models: Sequence[Model], sets: Sequence[Selection], parts: bool
     for data in sets:
         data.index.require_labels(data.label)
         backbone.check(require_images(data, "--parts") if parts else data)
-    labels = [[data.index.relabelled(m.classes, f"the model {m.name}").labels for m in models] for data in sets]
-    tallies = [Tally(model.classes) for model in models]
+    labels = [[_model_labels(model, data) for data in sets] for model in models]
+    tallies = [Tally(model.classes, any((one < 0).any() for one in own)) for model, own in zip(models, labels)]
     set_names = distinct_names([data.name for data in sets], [data.label for data in sets])
     for number, data in enumerate(sets):
         for batch in backbone.batches(data):
             conditions = np.where(batch.index.conditions == "", set_names[number], batch.index.conditions)
-            where = np.column_stack([np.full(len(conditions), number), batch.positions])
-            for model, tally, truth in zip(models, tallies, labels[number]):
-                prediction = model.classifier(batch.arrays)
-                probabilities = prediction.probabilities.cpu().numpy()
-                tally.add(conditions, truth[batch.positions], probabilities, where)
-                tally.seen += int(model.record.made_from(batch.index.digests).sum())
-                if MASKS in batch.arrays and prediction.occlusion is not None:
-                    tally.add_maps(conditions, prediction.occlusion.cpu().numpy(), batch.arrays[MASKS])
+            for model, tally, own in zip(models, tallies, labels):
+                view, truth = view_of(model.classifier, backbone, data, batch), own[number][batch.positions]
+                probabilities = _add_batch(tally, model, batch, view, truth, conditions, number)
                 if parts and isinstance(data, Images):
-                    _score_parts(model, data, batch, truth[batch.positions], probabilities, tally.parts, seed)
+                    _score_parts(model, data, batch, view, truth, probabilities, tally.parts, seed)
     for model, tally in zip(models, tallies):
         if tally.seen:
             seen = f"{tally.seen} of {tally.confusion.sum()} test images"
             log.warning(f"{seen} were in {model.name}'s training data, so its figures flatter it")
     return tallies
+
+
+def score_locating(model: Model, data: PhotoSet) -> dict[str, Any]:
+    """`locate` against a set's boxes. A photo is left out if it has an object of the model's classes without a box."""
+    photos, annotated, detections = whole_photos(data), objects_by_photo(data), Detections()
+    numbers = dict(zip(data.index.classes, find_classes(data.index.classes, model.classes).tolist()))
+    for i, picture in pictures(photos):
+        rows = [(numbers[row.label], row.box) for row in annotated[photos.index.names[i]] if row.label in numbers]
+        objects = [(label, box) for label, box in rows if label >= 0 and box]
+        if len(objects) == sum(label >= 0 for label, _ in rows):
+            found = model.objects(picture)
+            detections.add(objects, [(one.label, picture.pixel_box(one.box), one.probability) for one in found])
+    return {"data": data.name} | detections.summary()

@@ -9,15 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cbctool.backbones.pipeline import FeatureExtractor
+from cbctool.backbones.pipeline import FeatureExtractor, Features
 from cbctool.classifier import Classifier, Gate, load_classifier
 from cbctool.data.images import Selection
 from cbctool.data.in_memory import InMemoryImages
 from cbctool.data.inputs import Paths, as_list
+from cbctool.data.photo import Picture
 from cbctool.errors import InputError, UsageError
 from cbctool.explain.attributions import Explanation, explain_image
-from cbctool.option_groups.base import require_choice
-from cbctool.option_groups.common import Compute, Extraction, PlotFormat
+from cbctool.locating.framing import View, view_of
+from cbctool.locating.objects import Found, locate_objects
+from cbctool.option_groups.base import checked, require_choice
+from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY, Compute, Extraction, PlotFormat
 from cbctool.runtime.device import choose_device
 from cbctool.runtime.files import StrPath, check_output, format_of
 from cbctool.store.collection import Batch
@@ -28,8 +31,8 @@ from cbctool.text import distinct_names
 class Model(nn.Module):
     """A trained classifier with its backbone. `cbctool.load` makes one.
 
-    `predict` and `explain` take images as they come, and treat them as the commands do. Calling the model takes a
-    float tensor and keeps gradients. Its own weights are frozen.
+    `predict`, `explain` and `locate` take images as they come, and treat them as the commands do. Calling the model
+    takes a float tensor and keeps gradients. Its own weights are frozen.
     """
 
     def __init__(self, name: str, record: ModelRecord, backbone: FeatureExtractor) -> None:
@@ -53,6 +56,11 @@ class Model(nn.Module):
         """Where it runs. `to` moves it, like any module."""
         return self.backbone.device
 
+    @property
+    def finds_objects(self) -> bool:
+        """Whether it can locate objects and tell unknown images, which a model of cbctool 0.1 cannot."""
+        return self.classifier.members[-1].finder is not None
+
     def forward(self, pixels: Tensor) -> Tensor:
         """Float (B, 3, H, W) in [0, 1], of any height and width -> (B, C) calibrated logits."""
         if not (isinstance(pixels, Tensor) and pixels.is_floating_point() and pixels.shape[1:-2] == (3,)):
@@ -67,32 +75,73 @@ class Model(nn.Module):
         data = InMemoryImages(images)
         if len(data) == 0:
             return np.zeros((0, len(self.record.classes)), np.float32)
-        return np.concatenate([probabilities for _, probabilities in self.probabilities(data)])
+        return np.concatenate([self.probabilities(view.features) for _, view in self.views(data)])
+
+    def known(self, images: Any) -> list[bool | None]:
+        """For each image that `predict` takes, whether it is like one of the classes."""
+        data, member = InMemoryImages(images), self.classifier.members[-1]
+        return [known for _, view in (self.views(data) if len(data) else ()) for known in member.known(view.features)]
+
+    def views(self, data: Selection) -> Iterator[tuple[Batch, View]]:
+        """Each batch of a data set, and what the model looks at in it."""
+        for batch in self.backbone.batches(data):
+            yield batch, view_of(self.classifier, self.backbone, data, batch)
 
     @torch.no_grad()
-    def probabilities(self, data: Selection) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Each batch of a data set, with its probabilities (B, C)."""
-        for batch in self.backbone.batches(data):
-            yield batch, self.classifier(batch.arrays).probabilities.cpu().numpy()
+    def probabilities(self, features: Features) -> np.ndarray:
+        """(B, C)."""
+        probabilities: np.ndarray = self.classifier(features).probabilities.cpu().numpy()
+        return probabilities
 
     def explain(self, image: Any, output: StrPath | None = None, *, asked: str | None = None) -> dict[str, Any]:
         """Why one image scores as it does for the predicted class, and for the runner-up or the class `asked`.
 
         Returns what `explain --json` gives for a model, and draws it in `output` (PNG, SVG or PDF) if that is named.
         """
-        data = InMemoryImages(image)
-        if len(data) != 1:
-            raise InputError(f"explain takes one image, not {len(data)}; call it for each")
-        if output is not None:
-            require_choice("format", format_of(output), get_args(PlotFormat))
-            check_output(output, data.index.names)
-        (batch,) = self.backbone.batches(data)
-        explained: Explanation = explain_image(self.name, self.classifier, batch.arrays, asked)
+        data = _one_image("explain", image, output)
+        ((_, view),) = self.views(data)
+        explained: Explanation = explain_image(self.name, self.classifier, view.features, view.frames[0], asked)
         if output is not None:
             from cbctool.views import explanation, style
 
-            style.save(explanation.draw(data.index.names[0], data.picture(0).rgb, explained.classes), output)
+            style.save(explanation.draw(data.index.names[0], data.picture(0), explained.classes), output)
         return explained.describe()
+
+    def locate(
+        self, image: Any, output: StrPath | None = None, *, threshold: float = DEFAULT_MIN_PROBABILITY
+    ) -> list[dict[str, Any]]:
+        """The objects in one photo as rows of `locate --json`, the likeliest first; an empty list if there are none.
+
+        They are drawn in `output` (PNG, SVG or PDF) if that is named.
+        """
+        data, threshold = _one_image("locate", image, output), checked("threshold", threshold, float, 0, 1)
+        name, picture = data.index.names[0], data.picture(0)
+        found = self.objects(picture, threshold)
+        if output is not None:
+            from cbctool.views import scene, style
+
+            style.save(scene.draw(name, picture.rgb, found, self.classes), output)
+        return [{"image": name} | one.describe(self.classes, picture) for one in found]
+
+    def objects(self, picture: Picture, threshold: float = DEFAULT_MIN_PROBABILITY) -> list[Found]:
+        """The objects in a decoded photo."""
+        self.require_finder("locate objects")
+        return locate_objects(self.classifier, self.backbone, picture, threshold)
+
+    def require_finder(self, purpose: str) -> None:
+        """Refuse a model from before models knew their objects."""
+        if not self.finds_objects:
+            raise InputError(f"{self.name} is from an earlier cbctool and cannot {purpose}; train it again")
+
+
+def _one_image(method: str, image: Any, output: StrPath | None) -> InMemoryImages:
+    data = InMemoryImages(image)
+    if len(data) != 1:
+        raise InputError(f"{method} takes one image, not {len(data)}; call it for each")
+    if output is not None:
+        require_choice("format", format_of(output), get_args(PlotFormat))
+        check_output(output, data.index.names)
+    return data
 
 
 def read_models(paths: Paths) -> dict[str, ModelRecord]:

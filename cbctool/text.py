@@ -114,7 +114,7 @@ def printable(text: object) -> str:
     return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
-def format_table(rows: Iterable[Sequence[object]], delimiter: str = "\t") -> str:
+def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str:
     """TSV with one line a row, or CSV. An apostrophe guards text that a spreadsheet would run as a formula."""
 
     def cell(value: object) -> object:

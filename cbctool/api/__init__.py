@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from cbctool.api._import_model import import_model
     from cbctool.api._info import info
     from cbctool.api._learn_vcs import learn_vcs
+    from cbctool.api._locate import locate
     from cbctool.api._merge import merge
     from cbctool.api._occlude import occlude
     from cbctool.api._predict import predict
@@ -39,6 +40,7 @@ __all__ = [
     "import_model",
     "info",
     "learn_vcs",
+    "locate",
     "merge",
     "occlude",
     "predict",

@@ -1,17 +1,15 @@
 """explain."""
 
-import hashlib
-import re
 from pathlib import Path
 from typing import Any, get_args
 
-from PIL import Image
-
 from cbctool.data.images import Images, require_images
 from cbctool.data.inputs import FITTING, Paths, open_each, open_images
-from cbctool.errors import InputError, UsageError
+from cbctool.data.photo import Picture
+from cbctool.errors import UsageError
 from cbctool.explain.attributions import ClassExplanation, Explanation, class_numbers, explain_image, named_members
 from cbctool.explain.patches import ANY_CLASS, find_top_patches
+from cbctool.locating.framing import view_of
 from cbctool.model import Model, load_models
 from cbctool.option_groups.base import require_choice
 from cbctool.options import (
@@ -22,26 +20,16 @@ from cbctool.options import (
 )
 from cbctool.runtime.files import (
     StrPath,
-    check_output,
     replacing,
 )
 from cbctool.runtime.progress import track
 from cbctool.views import explanation, masks, style
+from cbctool.views.folders import picture_folder, picture_stem, plain
 
 
-def _safe(text: str) -> str:
-    return re.sub(r"\W+", "_", text).strip("_")[:40]
-
-
-def _stem(name: str, photo: Image.Image) -> str:
-    """A plain file name that two different images do not share."""
-    digest = hashlib.sha256(name.encode(errors="replace") + photo.tobytes()).hexdigest()[:8]
-    return f"{_safe(Path(name).stem) or 'image'}-{digest}"
-
-
-def _write_pictures(folder: Path, name: str, photo: Image.Image, explained: list[Explanation], format: str) -> str:
+def _write_pictures(folder: Path, name: str, photo: Picture, explained: list[Explanation], format: str) -> str:
     """Draw all models in one picture, whose path is returned, and write each CompNet's masks."""
-    stem = _stem(name, photo)
+    stem = picture_stem(name, photo.rgb)
     picture = str(folder / f"{stem}.{format}")
     style.save(explanation.draw(name, photo, [case for one in explained for case in one.classes]), picture)
     for i, one in enumerate(explained):
@@ -49,14 +37,16 @@ def _write_pictures(folder: Path, name: str, photo: Image.Image, explained: list
         occlusion, regions = predicted.attribution.occlusion, predicted.attribution.regions
         if occlusion is None:
             continue
-        model = f"-{i + 1}-{_safe(one.model)}" if len(explained) > 1 else ""
+        model = f"-{i + 1}-{plain(one.model)}" if len(explained) > 1 else ""
+        left, top, right, bottom = photo.pixel_box(one.frame)
+        size, whole = (right - left, bottom - top), (-left, -top, photo.rgb.width - left, photo.rgb.height - top)
         one.mask = str(folder / f"{stem}{model}-mask.png")
         with replacing(one.mask) as path:
-            masks.occlusion_mask(occlusion, photo.size).save(path, "PNG")
+            masks.occlusion_mask(occlusion, size).crop(whole).save(path, "PNG")
         if regions is not None:
             one.region_mask = str(folder / f"{stem}{model}-regions.png")
             with replacing(one.region_mask) as path:
-                masks.region_mask(regions, occlusion, photo.size).save(path, "PNG")
+                masks.region_mask(regions, occlusion, size).crop(whole).save(path, "PNG")
     return picture
 
 
@@ -100,18 +90,15 @@ def explain(
         class_numbers([asked] if asked else [], model.classes)
     for data in sets:
         backbone.check(data)
-    if output is not None:
-        if Path(output).is_file():
-            raise InputError(f"{output} is a file; name a folder for the pictures")
-        Path(output).mkdir(parents=True, exist_ok=True)
-        check_output(Path(output) / "picture")
+    folder = picture_folder(output)
 
     found = []
     for data in sets:
         for batch in backbone.batches(data, "Explaining"):
+            views = [(model, view_of(model.classifier, backbone, data, batch)) for model in loaded]
             for i, position in enumerate(batch.positions.tolist()):
-                features = {key: array[i : i + 1] for key, array in batch.arrays.items()}
-                found.append((data, position, [explain_image(m.name, m.classifier, features, asked) for m in loaded]))
+                explained = [explain_image(m.name, m.classifier, v.of_image(i), v.frames[i], asked) for m, v in views]
+                found.append((data, position, explained))
     if library:
         shown = [case for *_, explained in found for one in explained for case in one.classes]
         for model in loaded:
@@ -120,7 +107,7 @@ def explain(
     results = []
     for data, position, explained in track(found, "Drawing", len(found)):
         name, picture = data.path(data.index.names[position]), None
-        if output is not None:
-            picture = _write_pictures(Path(output), name, data.picture(position).rgb, explained, format)
+        if folder:
+            picture = _write_pictures(folder, name, data.picture(position), explained, format)
         results.append({"image": name, "picture": picture, "models": [one.describe() for one in explained]})
     return results

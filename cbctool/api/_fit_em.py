@@ -36,6 +36,7 @@ def fit_em(
     with workspace(extraction, reading, compute) as work:
         prepared = work.prepare(opened, pick_layers(learnt.specs()[0], extraction, str(concepts)))
         prepared.label()
+        prepared, finder = work.with_finder(prepared, None if CompNet.needs_crops([options]) else False)
         made = step("fit-em", options, validation, reading, seed=compute.seed)
         record = prepared.record("compnet", made, learnt)
         context = work.context(prepared, [options], record)
@@ -45,4 +46,4 @@ def fit_em(
         ]
         head = CompNet.from_concepts(layers, options, context)
         record.temperature = calibrate_start(head, context, held_out_folds(prepared.index, validation, compute.seed))
-        work.write(output, with_head(record, head, context))
+        work.write(output, with_head(record, head, finder, context))

@@ -7,10 +7,12 @@ import numpy as np
 
 from cbctool.data.inputs import Paths, open_each
 from cbctool.graph.names import class_wnids, readable
+from cbctool.heads.lattice import WHOLE
 from cbctool.model import load_models
 from cbctool.option_groups.base import checked
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath
+from cbctool.runtime.progress import log
 
 
 def predict(
@@ -22,7 +24,7 @@ def predict(
     reading: Reading = Reading(),
     compute: Compute = Compute(),
 ) -> Iterator[dict[str, Any]]:
-    """Yield `image`, `label` and `probability` for the `top` classes of each image.
+    """Yield `image`, `label`, `probability` and `known` for the `top` classes of each image.
 
     Where classes are wnids, `name` is the readable one.
     """
@@ -32,9 +34,14 @@ def predict(
     names, by_wnid = readable(classes), any(class_wnids(classes))
     for one in sets:
         loaded.backbone.check(one)
+    member, scenes = loaded.classifier.members[-1], 0
     for one in sets:
-        for batch, probabilities in loaded.probabilities(one):
-            for image, row in zip(batch.index.names, probabilities):
+        for batch, view in loaded.views(one):
+            scenes += sum(frame != WHOLE for frame in view.frames)
+            answers = zip(batch.index.names, loaded.probabilities(view.features), member.known(view.features))
+            for image, row, known in answers:
                 for label in np.argsort(-row, kind="stable")[:top]:
                     answer = {"image": one.path(image), "label": classes[label], "probability": float(row[label])}
-                    yield answer | ({"name": names[label]} if by_wnid else {})
+                    yield answer | ({"name": names[label]} if by_wnid else {}) | {"known": known}
+    if scenes:
+        log.info(f"looked at the main object, not the whole frame, in {scenes} of the images; `locate` gives them all")

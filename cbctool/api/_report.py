@@ -10,7 +10,7 @@ from PIL import Image
 
 from cbctool.data.images import Images, Selection
 from cbctool.data.inputs import FITTING, TESTING, Paths, as_list, evenly_spaced, open_each, open_images
-from cbctool.errors import listing
+from cbctool.errors import InputError, listing
 from cbctool.evaluation import tally_models
 from cbctool.explain.attributions import explain_image
 from cbctool.explain.edges import EdgeParts, require_shared_class
@@ -62,14 +62,16 @@ def _mistake(model: Model, one: Selection, probability: float) -> dict[str, Any]
     caption = f"{name}: its class, {readable([true])[0]}, got {100 * probability:.2g} %"
     if not isinstance(one, Images):
         return {"caption": caption, "picture": None}
-    (batch,) = model.backbone.batches(one)
-    columns = explain_image(model.name, model.classifier, batch.arrays, true, "true class").classes
-    picture = style.rendered(explanation.draw("", one.picture(0).rgb, columns), "jpeg", 140)
+    ((_, view),) = model.views(one)
+    columns = explain_image(model.name, model.classifier, view.features, view.frames[0], true, "true class").classes
+    picture = style.rendered(explanation.draw("", one.picture(0), columns), "jpeg", 140)
     return {"caption": caption, "picture": pages.data_uri(picture, "image/jpeg")}
 
 
 def _results(model: Model, sets: Sequence[Selection]) -> dict[str, Any]:
     (tally,) = tally_models([model], sets)
+    if not tally.counts:
+        raise InputError(f"no test image is of a class that {model.name} has; check --test")
     results = [{"model": model.name} | tally.summary()]
     return {
         "seen": tally.seen,

@@ -11,6 +11,7 @@ from cbctool.classifier import load_head, with_head
 from cbctool.data.images import require_images
 from cbctool.data.inputs import FITTING, Paths, as_list, open_data
 from cbctool.errors import InputError, UsageError, listing
+from cbctool.finder.fitting import fit_finder
 from cbctool.heads.registry import HEADS, check_keywords, options_for
 from cbctool.option_groups.common import LoopOptions
 from cbctool.options import Compute, Extraction, Options, Reading, TrainOptions, Validation
@@ -88,6 +89,8 @@ def train(
         if options.finetune and prepared.spec.backbone == PIXELS_BACKBONE:
             raise UsageError("--backbone pixels has no weights to fine-tune; leave out --finetune")
         prepared.label(earlier.classes if earlier else None)
+        crop = None if kind.needs_crops(groups) else False
+        prepared, finder = work.with_finder(prepared, bool(earlier.finder.get("self_cropped")) if earlier else crop)
         made = step("train", *groups, validation, reading, seed=compute.seed, batch_size=compute.batch_size)
         record = prepared.record(options.head, made, earlier)
         context = work.context(prepared, groups, record)
@@ -110,8 +113,10 @@ def train(
             training = Training(context, images, compute.batch_size, Checkpoint(folder) if folder else None)
             outcome = training.run(head, folds, has_seen)
             log.info(_summary(outcome))
-            if options.finetune and prepared.backbone:
-                record.spec = replace(prepared.backbone.trained_spec(), shapes=prepared.spec.shapes)
             record.made_by[-1]["best_epoch"] = outcome.best_epoch
             record.history, record.temperature = outcome.history, outcome.temperature
-            work.write(output, with_head(record, head, replace(context, data=images) if images.backbone else context))
+            if options.finetune and prepared.backbone:
+                record.spec = replace(prepared.backbone.trained_spec(), shapes=prepared.spec.shapes)
+                context = replace(context, data=images)
+                finder, _ = fit_finder(images, compute.seed, bool(finder.self_cropped))
+            work.write(output, with_head(record, head, finder, context))

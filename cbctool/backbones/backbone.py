@@ -96,6 +96,12 @@ class Backbone(nn.Module):
         """Where it runs."""
         return self.mean.device
 
+    @property
+    def takes_any_size(self) -> bool:
+        """Whether it can run on images of other sides than its own."""
+        fixed = getattr(self.network, "pretrained_cfg", {}).get("fixed_input_size", False)
+        return not fixed or getattr(self.network, "dynamic_img_size", False)
+
     def train(self, mode: bool = True) -> Self:
         """It stays in evaluation mode: batch statistics would make a photo's features depend on its batch."""
         return super().train(False)

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from cbctool.backbones.backbone import Backbone
 from cbctool.backbones.loading import recorded_backbone
 from cbctool.backbones.matching import merge_specs, require_stored, require_whole
 from cbctool.backbones.resize import warp
+from cbctool.data import photo
 from cbctool.data.images import Images, Selection, Stored, require_readable
 from cbctool.errors import InputError
 from cbctool.option_groups.common import Extraction
@@ -21,8 +23,17 @@ from cbctool.store.collection import FEATURES, MASKS, PIXELS, Batch
 from cbctool.store.spec import FeatureSpec
 
 ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
+SCENE_ZOOM = 1.5
+MAX_ASPECT = 16
 Features = Mapping[str, Tensor]
 """Batches of feature maps (B, H, W, D), by fingerprint."""
+
+
+def scene_lattice(side: int, aspect: float) -> tuple[int, int]:
+    """Cells along a photo's short and long sides, for a model whose own lattice has this side."""
+    aspect = min(aspect, MAX_ASPECT)
+    short = max(side, round(SCENE_ZOOM * side / aspect**0.5))
+    return short, round(short * aspect)
 
 
 class FeatureExtractor(nn.Module):
@@ -63,6 +74,29 @@ class FeatureExtractor(nn.Module):
             for backbone in self.backbones()
             for layer, maps in backbone(warp(images, backbone.spec.size)).items()
         }
+
+    @torch.no_grad()
+    def of_images(self, images: Sequence[Image.Image]) -> Features:
+        """The features that `batches` would give for some decoded images."""
+        features: dict[str, Tensor] = {}
+        for backbone in self.backbones():
+            pixels = np.stack([photo.warp(image, backbone.spec.size) for image in images])
+            maps = backbone.features(to_device(pixels, self.device))
+            features |= {backbone.spec.fingerprint(layer): maps[layer] for layer in maps}
+        return features
+
+    @torch.no_grad()
+    def of_scene(self, image: Image.Image, spec: FeatureSpec) -> Tensor:
+        """A space's deepest layer over a whole photo, on a finer lattice of the photo's own proportions. (H, W, D)."""
+        (backbone,) = (one for one in self.backbones() if one.spec.holds(spec))
+        layer, across = spec.layers[-1], image.width >= image.height
+        if not backbone.takes_any_size:
+            return self.of_images([image])[spec.fingerprint(layer)][0].float()
+        side = spec.shapes[layer][0]
+        stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size))
+        size = (long * stride, short * stride) if across else (short * stride, long * stride)
+        pixels = np.array(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+        return backbone.features(to_device(pixels[None], self.device))[layer][0].float()
 
     def check(self, data: Selection) -> None:
         """Refuse, before any work, unreadable photos and features of another space."""

@@ -23,7 +23,7 @@ EXAMPLES = "Examples:"
 COMMANDS = {
     "Make data": ("extract-features", "occlude", "split", "merge", "fetch"),
     "Make models": ("learn-vcs", "fit-em", "train", "combine", "import", "export"),
-    "Use models": ("evaluate", "predict", "explain", "report", "scg", "wordnet-score", "info"),
+    "Use models": ("evaluate", "predict", "locate", "explain", "report", "scg", "wordnet-score", "info"),
 }
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from cbctool.runtime import progress
-from cbctool.runtime.files import StrPath, is_stdout, write_bytes
+from cbctool.runtime.files import StrPath, is_stdout, replacing, write_bytes
 from cbctool.runtime.progress import log
 from cbctool.text import format_table, printable
 
@@ -101,7 +101,13 @@ def _draw(table: "Table") -> None:
 
 def tsv(rows: Iterable[Iterable[Any]]) -> str:
     """Rows as lines, with shares from 0 to 1 as in JSON."""
-    return format_table([float(f"{cell:.6g}") if isinstance(cell, float) else cell for cell in row] for row in rows)
+
+    def written(cell: Any) -> Any:
+        if isinstance(cell, bool):
+            return json.dumps(cell)
+        return float(f"{cell:.6g}") if isinstance(cell, float) else cell
+
+    return format_table(map(written, row) for row in rows)
 
 
 def show(tables: "Iterable[Table]", output: StrPath | None) -> None:
@@ -115,6 +121,23 @@ def show(tables: "Iterable[Table]", output: StrPath | None) -> None:
     for table in tables:
         if table.note:
             log.info(table.note)
+
+
+def show_rows(rows: Iterable[dict[str, Any]], output: StrPath | None, as_json: bool) -> None:
+    """A table or a JSON list. Except on a terminal it is written row by row, as there may be millions."""
+    from cbctool.views.tables import records
+
+    if is_terminal(output) and not as_json:
+        answers = list(rows)
+        return show([records(answers, list(answers[0]))], output)
+    with replacing(output) as path, path.open("w", encoding="utf-8") as file:
+        file.write("[" if as_json else "")
+        for i, row in enumerate(rows):
+            if as_json:
+                file.write((",\n " if i else "") + json.dumps(row))
+            else:
+                file.write(tsv([row.values()] if i else [row, row.values()]))
+        file.write("]\n" if as_json else "")
 
 
 def show_json(value: Any, output: StrPath | None) -> None:

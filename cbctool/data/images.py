@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from cbctool.data import photo as photos
-from cbctool.data.photo import BadPhoto, Photo, Picture, warp, warp_mask
+from cbctool.data.photo import BadPhoto, Box, Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
 from cbctool.runtime.threads import CORES, prefetch
@@ -86,6 +86,10 @@ class Images(Selection):
     def picture(self, i: int, silhouette: bool = False) -> Picture:
         """Image `i`, before it is warped."""
 
+    def is_cropped(self, i: int) -> bool:
+        """Whether image `i` is cut from its photo by a box that the data set gave."""
+        return False
+
     def portable_identity(self) -> str:
         """Like `identity`, but the same for a copy of the images on another machine."""
         return self.identity()
@@ -134,6 +138,7 @@ class PhotoSet(Images):
     """Photos on disk."""
 
     def __init__(self, label: str, items: Sequence[Photo], skip_bad: bool = False) -> None:
+        self.empty, items = [photo for photo in items if photo.empty], [photo for photo in items if not photo.empty]
         classes = sorted({photo.label for photo in items if photo.label is not None})
         position: dict[str | None, int] = {name: i for i, name in enumerate(classes)}
         index = Index(
@@ -158,6 +163,10 @@ class PhotoSet(Images):
 
     def picture(self, i: int, silhouette: bool = False) -> Picture:
         return photos.load(self.items[self.rows[i]], silhouette)
+
+    def is_cropped(self, i: int) -> bool:
+        photo = self.items[self.rows[i]]
+        return photo.crop and photo.box is not None
 
     def _identity(self, attribute: str) -> str:
         def stamp(path: str | None) -> int | None:
@@ -200,6 +209,21 @@ class StoredImages(Stored, Images):
             None if mask is None else Image.fromarray(mask.astype(np.uint8) * 255),
             Image.fromarray(self.collection.rows(OBJECTS, row)[0]) if self.outlined else None,
         )
+
+
+class Crops(Images):
+    """Other images, each cut to a box that is given as shares."""
+
+    def __init__(self, source: Images, boxes: Sequence[Box]) -> None:
+        super().__init__(source.label, source.index, source.made_by)
+        self.source, self.boxes = source, boxes
+        self.masked, self.outlined = source.masked, source.outlined
+
+    def identity(self) -> str:
+        return digest_of([self.source.identity(), self.boxes, self.rows.tolist()])
+
+    def picture(self, i: int, silhouette: bool = False) -> Picture:
+        return self.source.picture(self.rows[i], silhouette).cropped(self.boxes[self.rows[i]])
 
 
 def require_images(data: Selection, purpose: str) -> Images:

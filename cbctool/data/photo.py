@@ -5,7 +5,7 @@ import io
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +44,10 @@ class Photo:
     crop: bool = True
     """If not, the photo stays whole and the box only says where the object is."""
     keypoints: Keypoints | None = None
+    empty: bool = False
+    """Whether it is annotated as showing no object. Only what locates objects takes such a photo."""
+    coco_ids: tuple[int | str, Mapping[str, int]] | None = None
+    """The ids that its COCO file gives to it and to each class."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,33 @@ class Picture:
     box: Box | None = None
     """The object's box, as shares of this picture's sides."""
     keypoints: Keypoints | None = None  # likewise as shares
+
+    def pixel_box(self, box: Box) -> tuple[int, int, int, int]:
+        """A box that is given as shares, in whole pixels and never empty."""
+        width, height = self.rgb.size
+        left, top = min(round(box[0] * width), width - 1), min(round(box[1] * height), height - 1)
+        return left, top, max(round(box[2] * width), left + 1), max(round(box[3] * height), top + 1)
+
+    def cropped(self, box: Box) -> "Picture":
+        """The part of it in a box that is given as shares."""
+        if box == (0, 0, 1, 1):
+            return self
+        frame = self.pixel_box(box)
+
+        def cut(mask: Image.Image | None) -> Image.Image | None:
+            return mask and mask.resize(self.rgb.size, Image.Resampling.NEAREST).crop(frame)
+
+        def moved(x: float, y: float) -> tuple[float, float]:
+            return (x - box[0]) / (box[2] - box[0]), (y - box[1]) / (box[3] - box[1])
+
+        return Picture(
+            self.rgb.crop(frame),
+            self.digest,
+            cut(self.mask),
+            cut(self.silhouette),
+            self.box and (*moved(*self.box[:2]), *moved(*self.box[2:])),
+            self.keypoints and tuple((kind, *moved(x, y)) for kind, x, y in self.keypoints),
+        )
 
     def object_map(self, side: int) -> np.ndarray:
         """How much of each of side x side cells the silhouette covers, or else the box. uint8; all 0 if unknown."""

@@ -14,6 +14,7 @@ from cbctool.errors import InputError, suggestion
 from cbctool.explain.patches import Patch
 from cbctool.graph.names import readable
 from cbctool.heads.base import Attribution, Part
+from cbctool.heads.lattice import Box, within
 from cbctool.store.index import find_classes
 
 MAX_SHOWN = {"for": 5, "absent": 2, "against": 3}
@@ -60,18 +61,22 @@ class ClassExplanation:
     sides: dict[str, list[Part]]
     rest: float
     """The terms that are not shown one by one: the other parts or, for a head without parts, the cells."""
+    frame: Box
+    """The part of the image that the head looked at. The attribution's boxes and lattices are of that part."""
     nearest: Mapping[int, Sequence[Patch]] = field(default_factory=dict)
     """The training patches that each part matches best, if they were looked for."""
 
     @classmethod
-    def of(cls, head: str, label: str, name: str, role: str, probability: float, whole: Attribution) -> Self:
+    def of(
+        cls, head: str, label: str, name: str, role: str, probability: float, whole: Attribution, frame: Box
+    ) -> Self:
         """An attribution, cut down to the parts that are shown."""
         sides = shown_parts(whole.parts)
         shown = {part.number for parts in sides.values() for part in parts}
         rest = sum(part.contribution for part in whole.parts if part.number not in shown)
         if not whole.parts and whole.cells is not None:
             rest = float(whole.cells.sum())
-        return cls(head, label, name, role, probability, replace(whole, parts=[]), sides, rest)
+        return cls(head, label, name, role, probability, replace(whole, parts=[]), sides, rest, frame)
 
     @property
     def parts(self) -> list[Part]:
@@ -82,7 +87,8 @@ class ClassExplanation:
         patches = self.nearest.get(part.number, [])
         nearest = [{"image": p.image, "label": p.label, "match": p.match, "box": p.box} for p in patches]
         heat = None if part.heat is None else part.heat.astype(float).round(4).tolist()
-        return vars(part) | {"side": side_of(part), "heat": heat, "nearest": nearest}
+        box = part.box and within(part.box, self.frame)
+        return vars(part) | {"side": side_of(part), "box": box, "heat": heat, "nearest": nearest}
 
     def describe(self) -> dict[str, Any]:
         """The numbers in the picture, as JSON."""
@@ -110,6 +116,8 @@ class Explanation:
     model: str
     label: str
     probability: float
+    known: bool | None
+    frame: Box
     classes: list[ClassExplanation]
     mask: str | None = None
     """Where the occlusion mask was written."""
@@ -139,7 +147,12 @@ def named_members(name: str, classifier: Classifier | Gate) -> dict[str, Classif
 
 @torch.no_grad()
 def explain_image(
-    name: str, classifier: Classifier | Gate, features: Features, other: str | None = None, role: str = "asked about"
+    name: str,
+    classifier: Classifier | Gate,
+    features: Features,
+    frame: Box,
+    other: str | None = None,
+    role: str = "asked about",
 ) -> Explanation:
     """For a batch of one image: the predicted class beside the class `other` in its role, or else the runner-up."""
     found = []
@@ -152,6 +165,9 @@ def explain_image(
         for label, its_role in roles.items():
             attribution = member.head.attribute(member.maps(features), label)
             probability = float(probabilities[label])
-            found.append(ClassExplanation.of(head, classes[label], names[label], its_role, probability, attribution))
+            found.append(
+                ClassExplanation.of(head, classes[label], names[label], its_role, probability, attribution, frame)
+            )
     best = classifier(features).probabilities[0].max(0)
-    return Explanation(name, classifier.record.classes[best.indices], float(best.values), found)
+    (known,) = classifier.members[-1].known(features)
+    return Explanation(name, classifier.record.classes[best.indices], float(best.values), known, frame, found)

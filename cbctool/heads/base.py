@@ -107,6 +107,11 @@ class Head(nn.Module, ABC):
     def initialise(cls, context: FitContext) -> Self:
         """The head that training starts from."""
 
+    @classmethod
+    def needs_crops(cls, groups: Sequence[Options]) -> bool:
+        """Whether whole training photos should be cropped to their objects first, under these options."""
+        return False
+
     @abstractmethod
     def forward(self, maps: Maps) -> HeadOutput:
         """Score a batch."""

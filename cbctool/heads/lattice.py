@@ -9,6 +9,7 @@ from torch import Tensor
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
+WHOLE: Box = (0, 0, 1, 1)
 PEAK_REACH = 0.16  # of the side
 
 
@@ -70,3 +71,28 @@ def as_box(box: Tensor) -> Box:
     """A tensor of four as plain numbers."""
     left, top, right, bottom = box.tolist()
     return left, top, right, bottom
+
+
+def filled_share(box: Box, height: int, width: int) -> float:
+    """The share of the image under a box that is grown by a cell each way, since edges are no surer than that."""
+    left, top, right, bottom = box
+    return (min(1, right + 1 / width) - max(0, left - 1 / width)) * (
+        min(1, bottom + 1 / height) - max(0, top - 1 / height)
+    )
+
+
+def within(inner: Box, frame: Box) -> Box:
+    """A box that is given as shares of a frame, as shares of the image around that frame."""
+    left, top, right, bottom = frame
+    width, height = right - left, bottom - top
+    return left + inner[0] * width, top + inner[1] * height, left + inner[2] * width, top + inner[3] * height
+
+
+def cropped(maps: Tensor, boxes: Sequence[Box], mode: str = "bilinear") -> Tensor:
+    """Each image's box, stretched over the whole lattice. (B, H, W, D) -> the same."""
+    transforms = [
+        [[right - left, 0, left + right - 1], [0, bottom - top, top + bottom - 1]] for left, top, right, bottom in boxes
+    ]
+    planes = maps.permute(0, 3, 1, 2).float()
+    grid = F.affine_grid(planes.new_tensor(transforms), list(planes.shape), align_corners=False)
+    return F.grid_sample(planes, grid, mode, "border", align_corners=False).permute(0, 2, 3, 1).to(maps.dtype)

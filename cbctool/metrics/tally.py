@@ -11,14 +11,19 @@ from cbctool.data.conditions import is_condition, table_order
 from cbctool.metrics.accuracy import Reliability, wilson_interval, worst_pairs
 from cbctool.metrics.localisation import Roc, occluded_cells
 from cbctool.metrics.parts import PartScores
+from cbctool.metrics.unknown import Unknowns
 
 MAX_MISTAKES = 8
+
+
+def _mean(values: list[Any]) -> Any:
+    return np.mean(values, axis=0).tolist() if values else None
 
 
 class Tally:
     """Counts by condition and class."""
 
-    def __init__(self, classes: Sequence[str]) -> None:
+    def __init__(self, classes: Sequence[str], lacks_classes: bool = False) -> None:
         self.classes = classes
         self.counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((2, len(classes)), np.int64))
         """For each condition, the right answers and the images of each class."""
@@ -28,6 +33,7 @@ class Tally:
         self.mistakes: list[tuple[float, int, int]] = []
         """The worst mistakes: the true class's probability, the image's set and its position there."""
         self.parts = PartScores()
+        self.unknowns = Unknowns() if lacks_classes else None
         self.seen = 0
         """Images that the model was made from."""
 
@@ -83,11 +89,12 @@ class Tally:
         aucs = [row["occluder_auc"] for row in rows if row["occluder_auc"] is not None]
         return {
             "conditions": rows,
-            "mean_accuracy": float(np.mean([row["accuracy"] for row in rows])),
-            "mean_interval": np.mean([row["interval"] for row in rows], axis=0).tolist(),
-            "mean_balanced_accuracy": None if None in balanced else float(np.mean(balanced)),
-            "mean_occluder_auc": float(np.mean(aucs)) if aucs else None,
-            "per_class": self._per_class(np.sum(list(self.counts.values()), axis=0)),
+            "mean_accuracy": _mean([row["accuracy"] for row in rows]),
+            "mean_interval": _mean([row["interval"] for row in rows]),
+            "mean_balanced_accuracy": None if None in balanced else _mean(balanced),
+            "mean_occluder_auc": _mean(aucs),
+            "per_class": self._per_class(sum(self.counts.values(), np.zeros((2, len(self.classes))))),
+            "unknown": self.unknowns and self.unknowns.summary(),
             "confusion": worst_pairs(self.confusion, self.classes),
             "seen_in_training": self.seen,
         }

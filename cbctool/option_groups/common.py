@@ -9,9 +9,11 @@ from cbctool.option_groups.base import Options, option
 DEFAULT_BACKBONE = "dinov2-reg"
 DEFAULT_SIZE = 224
 DEFAULT_THRESHOLD = 0.8
+DEFAULT_MIN_PROBABILITY = 0.1
 Kind = Literal["white", "noise", "texture", "object"]
 Level = Literal["L0", "L1", "L2", "L3"]
 PlotFormat = Literal["png", "svg", "pdf"]
+BoxFormat = Literal["coco", "csv"]
 GraphFormat = Literal["gml", "graphml", "dot", "json", "html", "svg", "png", "pdf"]
 
 

@@ -42,6 +42,8 @@ class ModelRecord:
     """How many images it was made from."""
     settings: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
+    finder: dict[str, np.ndarray] = field(default_factory=dict)
+    """What finds and recognises its objects, whatever the head. Empty in a gate, and in a model of cbctool 0.1."""
     reliance: np.ndarray = field(default_factory=_no_weights)
     """(classes, parts) in [0, 1]: how much each class relies on each part."""
     measured_on: np.ndarray = field(default_factory=_no_counts)
@@ -83,6 +85,7 @@ def write_model(path: StrPath, model: ModelRecord) -> None:
 def _write(writer: Writer, model: ModelRecord, prefix: str) -> dict[str, Any]:
     writer.arrays({name: getattr(model, name) for name in ARRAYS}, prefix)
     writer.arrays(model.parameters, f"{prefix}parameters/")
+    writer.arrays(model.finder, f"{prefix}finder/")
     return {name: getattr(model, name) for name in DESCRIBED} | {
         "space": model.spec.write(writer, prefix) if model.spec else None,
         "members": [_write(writer, member, f"{prefix}members/{i}/") for i, member in enumerate(model.members)],
@@ -101,6 +104,7 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         **{name: meta[name] for name in DESCRIBED},
         spec=FeatureSpec.read(artifact, meta["space"], prefix, parameters) if meta["space"] else None,
         parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
+        finder=artifact.arrays(f"{prefix}finder/") if parameters else {},
         members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
     )
     if artifact.version == 1:
@@ -114,6 +118,6 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         raise ValueError("reliance is outside [0, 1]")
     if model.measured_on.shape not in ((0,), (len(model.classes),)) or (model.measured_on < 1).any():
         raise ValueError("measured_on does not have a count a class")
-    if not all(np.isfinite(array).all() for array in model.parameters.values()):
+    if not all(np.isfinite(array).all() for array in (*model.parameters.values(), *model.finder.values())):
         raise ValueError("a parameter is not finite")
     return model

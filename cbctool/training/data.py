@@ -1,13 +1,17 @@
 """The data that a fitting command works on, whether images or features were named."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from cbctool.backbones.backbone import Backbone
-from cbctool.data.images import Stored, StoredImages
+from cbctool.data.images import Images, Stored, StoredImages
 from cbctool.errors import InputError, listing
+from cbctool.heads.lattice import Box, cropped
+from cbctool.store.collection import FEATURES, Batch
 from cbctool.store.index import Index
 from cbctool.store.model import ModelRecord
 from cbctool.store.spec import FeatureSpec
@@ -21,6 +25,8 @@ class TrainingData:
     spec: FeatureSpec
     images: StoredImages | None = None
     backbone: Backbone | None = None
+    source: Images | None = None
+    """The images that the features were extracted from, row for row."""
 
     @property
     def index(self) -> Index:
@@ -49,4 +55,18 @@ class TrainingData:
             reliance=np.zeros((len(self.index.classes), 0), np.float32),
             made_by=[*made_by, last_step | {"skipped": self.features.skipped}],
             digests=digests,
+        )
+
+
+def cropped_features(data: TrainingData, boxes: Sequence[Box]) -> Iterator[Batch]:
+    """Where there are no photos to crop, each image's lattices are stretched so that its box fills them."""
+    stored = data.features
+    for i, box in enumerate(boxes):
+        arrays = {
+            FEATURES + layer: stored.collection.rows(FEATURES + layer, stored.rows[i : i + 1])
+            for layer in data.spec.layers
+        }
+        yield Batch(
+            stored.index[i : i + 1],
+            {name: cropped(torch.from_numpy(maps), [box]).numpy() for name, maps in arrays.items()},
         )

@@ -1,18 +1,22 @@
 """The device, the other processes and the temporary files of one fitting command."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cbctool.backbones.backbone import Backbone
 from cbctool.backbones.loading import new_backbone, recorded_backbone
 from cbctool.backbones.matching import pick_layers, require_stored
 from cbctool.backbones.pipeline import FeatureExtractor
-from cbctool.data.images import Images, Selection, Stored, StoredImages, require_readable
+from cbctool.data.images import Crops, Images, Selection, Stored, StoredImages, require_readable
 from cbctool.data.inputs import evenly_spaced, open_data
+from cbctool.finder.finder import Finder
+from cbctool.finder.fitting import fit_finder, object_boxes
 from cbctool.heads.base import FitContext
 from cbctool.heads.dataset import FeatureDataset
 from cbctool.option_groups.base import Options
@@ -21,10 +25,10 @@ from cbctool.runtime import distributed
 from cbctool.runtime.device import choose_device
 from cbctool.runtime.files import StrPath, replacing, scratch
 from cbctool.runtime.progress import log, track
-from cbctool.store.collection import Collection, write_collection
+from cbctool.store.collection import Batch, Collection, write_collection
 from cbctool.store.model import ModelRecord, write_model
 from cbctool.store.spec import FeatureSpec
-from cbctool.training.data import TrainingData
+from cbctool.training.data import TrainingData, cropped_features
 from cbctool.training.datasets import StoredFeatures
 
 MAX_MEASURED = 2000
@@ -67,20 +71,67 @@ class Workspace:
         if one_layer and len(spec.layers) > 1:
             spec = _deepest(spec)
             backbone = recorded_backbone(spec, self.extraction)
-        folder, label, warped = self.stack.enter_context(scratch()), data.label, None
+        return self._through(backbone, spec, data, keep_images)
+
+    def _through(self, backbone: Backbone, spec: FeatureSpec, data: Images, keep_images: bool) -> TrainingData:
+        source, label, warped = data, data.label, None
         meta = {"made_by": data.made_by, "skipped": data.skipped}
         if keep_images:
             batches = track(require_readable(data.batches(spec.size, 32), label), "Decoding", len(data), len)
-            write_collection(folder / "images.h5", batches, len(data), None, meta)
-            data = warped = StoredImages(Collection(folder / "images.h5"))
-            meta["skipped"] = data.skipped
+            collection, readable = self._stored(batches, len(data), None, meta)
+            data = warped = StoredImages(collection)
+            source, meta["skipped"] = source.select(readable), data.skipped
         log.info(f"extracting {spec} from {len(data)} images")
         extractor = FeatureExtractor.of(backbone.to(self.device), self.compute.batch_size)
         batches = require_readable(extractor.batches_to_store(data), label)
-        write_collection(folder / "features.h5", batches, len(data), replace(spec, weights={}), meta)
-        features = Stored(Collection(folder / "features.h5"))
+        collection, readable = self._stored(batches, len(data), spec, meta)
+        features = Stored(collection)
         features.label = label
-        return TrainingData(features, spec, warped, backbone if keep_images else None)
+        return TrainingData(features, spec, warped, backbone, source.select(readable))
+
+    def _stored(
+        self, batches: Iterable[Batch], most: int, spec: FeatureSpec | None, meta: dict[str, Any]
+    ) -> tuple[Collection, np.ndarray]:
+        """A temporary artifact, and the positions of the images that it holds."""
+        path, positions = self.stack.enter_context(scratch()) / "data.h5", []
+
+        def noted() -> Iterator[Batch]:
+            for batch in batches:
+                positions.append(batch.positions)
+                yield batch
+
+        write_collection(path, noted(), most, spec and replace(spec, weights={}), meta)
+        collection = Collection(path)
+        self.stack.callback(collection.file.close)
+        return collection, np.concatenate(positions)
+
+    def with_finder(self, data: TrainingData, crop: bool | None) -> tuple[TrainingData, Finder]:
+        """The labelled data, cropped to its objects if `crop` says so, and a finder that is fitted to it.
+
+        None crops whole photos, and leaves crops as they are.
+        """
+        features = self.dataset(data)
+        finder, are_whole = fit_finder(features, self.compute.seed)
+        has_boxes = data.source is not None and any(map(data.source.is_cropped, range(len(data.source))))
+        if not (are_whole and not has_boxes if crop is None else crop):
+            return data, finder
+        boxes = object_boxes(finder, features)
+        del features
+        share = np.median([(right - left) * (bottom - top) for left, top, right, bottom in boxes])
+        log.info(
+            f"these are whole photos, so cropping each to its object, which covers about {100 * share:.0f} % of it"
+        )
+        if data.source and data.backbone:
+            crops = Crops(data.source, boxes)
+            crops.skipped = data.features.skipped
+            cut = self._through(data.backbone, data.spec, crops, data.images is not None)
+        else:
+            meta = {"made_by": data.features.made_by, "skipped": data.features.skipped}
+            collection, _ = self._stored(cropped_features(data, boxes), len(boxes), data.spec, meta)
+            cut = TrainingData(Stored(collection), data.spec)
+        cut.label(data.index.classes)
+        finder, _ = fit_finder(self.dataset(cut), self.compute.seed, self_cropped=True)
+        return cut, finder
 
     def dataset(self, data: TrainingData) -> FeatureDataset:
         """The features, ready to be read in any order."""

@@ -9,24 +9,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.patheffects import withStroke
 from PIL import Image
 
+from cbctool.data.photo import Picture
 from cbctool.explain.attributions import ClassExplanation
 from cbctool.explain.patches import crop
 from cbctool.heads.base import Part, Region
 from cbctool.heads.lattice import Box
 from cbctool.views.masks import REGION_COLOURS, enlarged, region_mask
-from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
+from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, Page, outline, reduced, short, styled
 
 WIDTH, GAP, MARGIN = 3.5, 0.35, 0.2
-PHOTO, ROW, THUMBNAIL, LINE = 2.4, 0.6, 0.54, 0.17
+SCENE, PHOTO, ROW, THUMBNAIL, LINE = 1.6, 2.4, 0.6, 0.54, 0.17
 NEAREST_SHOWN = 2
 TAG = 0.17  # inches that a part's letter needs
 KEY_CHARACTERS = 17  # an inch
 WHOLE = (0, 1, 1, 0)
 HEAT = np.array([255, 214, 0])
 KEY = {
+    "scene": "The model looked at what is in the green box, which is enlarged below it.",
     "parts": "A part is a pattern that the model learnt. A letter marks where it was found: in a solid blue box if it "
     "speaks for the class, in a dashed orange one if against. A part that was not found has no box.",
     "rows": "Beside each letter: where in the photo the part's evidence was read (yellow), and a close-up. Match runs "
@@ -66,8 +67,7 @@ def _boxes(axes: Axes, rows: Sequence[_Row], size: tuple[float, float]) -> None:
         drawn[box] += 1
         (left, top), (right, bottom) = box[:2] - grown, box[2:] + grown
         dashes = (0, (2, 1)) if row.side == "against" else "-"
-        outline = Rectangle((left, top), right - left, bottom - top, fill=False, ec=row.colour, lw=1.3, ls=dashes)
-        axes.add_patch(outline).set_path_effects([withStroke(linewidth=2.4, foreground="white")])
+        outline(axes, (left, top, right, bottom), row.colour, dashes)
         corners = np.array([(left, top), (right, top), (left, bottom), (right, bottom)])
         outwards = np.sign(corners - corners.mean(0)) * step
         options = np.clip(np.concatenate([corners + reach * outwards for reach in (0.2, 1.2)]), step / 2, 1 - step / 2)
@@ -110,8 +110,7 @@ def _map(page: Page, axes: Axes, photo: Image.Image, case: ClassExplanation, lef
 
 def _heat_map(photo: Image.Image, heat: np.ndarray) -> np.ndarray:
     """The whole photo, dimmed, with the part's evidence in yellow."""
-    small = photo.convert("L")
-    small.thumbnail((160, 160))
+    small = reduced(photo, 160).convert("L")
     strength = enlarged(heat, small.size).clip(0)[..., None]
     strength /= strength.max() or 1
     return (0.6 * np.asarray(small)[..., None] * (1 - strength) + HEAT * strength).astype(np.uint8)
@@ -180,9 +179,14 @@ def _terms(page: Page, photo: Image.Image, case: ClassExplanation, left: float, 
         top += _height(line)
 
 
+def _has_scene(columns: Sequence[ClassExplanation]) -> bool:
+    return any(case.frame != (0, 0, 1, 1) for case in columns)
+
+
 def _key(columns: Sequence[ClassExplanation], width: float) -> list[str]:
     """The lines that explain what this picture holds."""
     applies = {
+        "scene": _has_scene(columns),
         "parts": any(case.parts for case in columns),
         "rows": any(part.box for case in columns for part in case.parts),
         "nearest": any(case.nearest for case in columns),
@@ -194,32 +198,47 @@ def _key(columns: Sequence[ClassExplanation], width: float) -> list[str]:
     return [line for text in sentences for line in textwrap.wrap(text, int(KEY_CHARACTERS * width))]
 
 
+def _fitted(photo: Image.Image, height: float) -> tuple[Image.Image, tuple[float, float]]:
+    """A small copy of a photo, and its size in inches in a column."""
+    scale = min(WIDTH / photo.width, height / photo.height)
+    return reduced(photo, 640), (max(0.5, photo.width * scale), max(0.5, photo.height * scale))
+
+
+def _shown(page: Page, photo: Image.Image, size: tuple[float, float], middle: float, top: float) -> Axes:
+    axes = page.axes(middle - size[0] / 2, top, *size)
+    axes.imshow(photo, extent=WHOLE, aspect="auto")
+    axes.set_autoscale_on(False)
+    return axes
+
+
 @styled
-def draw(title: str, photo: Image.Image, columns: Sequence[ClassExplanation]) -> Figure:
-    """In each column: the photo with the parts boxed, the map if the head has one, and the terms of the score."""
-    small = photo.copy()
-    small.thumbnail((640, 640))
-    scale = min(WIDTH / small.width, PHOTO / small.height)
-    size = max(0.5, small.width * scale), max(0.5, small.height * scale)
-    below = 1.0 + size[1] + 0.05 + any(map(_map_kind, columns)) * (size[1] + 0.35)
+def draw(title: str, picture: Picture, columns: Sequence[ClassExplanation]) -> Figure:
+    """In each column: what the head looked at with the parts boxed, its map if it has one, and the terms of the score.
+
+    Where that is an object in a scene, the scene stands above it.
+    """
+    photos = {case.frame: picture.cropped(case.frame).rgb for case in columns}
+    fitted = {frame: _fitted(photo, PHOTO) for frame, photo in photos.items()}
+    scene = _fitted(picture.rgb, SCENE) if _has_scene(columns) else None
+    top, height = 1.0 + (scene[1][1] + 0.08 if scene else 0), max(size[1] for _, size in fitted.values())
+    below = top + height + 0.05 + any(map(_map_kind, columns)) * (height + 0.35)
     bottom = below + max(sum(map(_height, _lines(case))) for case in columns) + 0.15
     width = len(columns) * (WIDTH + GAP) - GAP
     key = _key(columns, width)
     page = Page(width + 2 * MARGIN, bottom + 0.135 * len(key) + 0.35)
     page.text(MARGIN, 0.1, short(title, 40 * len(columns)), size=8, color=GREY)
     for i, case in enumerate(columns):
-        left = MARGIN + i * (WIDTH + GAP)
+        left, (small, size) = MARGIN + i * (WIDTH + GAP), fitted[case.frame]
         middle, inset = left + WIDTH / 2, left + (WIDTH - size[0]) / 2
         page.text(middle, 0.35, f"{short(case.head)}: {case.role}", ha="center", size=8, color=GREY)
         page.text(middle, 0.53, short(case.name, 32), ha="center", size=10, weight="bold")
         page.text(middle, 0.76, f"probability {100 * case.probability:.1f} %", ha="center", size=8)
-        axes = page.axes(inset, 1.0, *size)
-        axes.imshow(small, extent=WHOLE, aspect="auto")
-        axes.set_autoscale_on(False)
-        _boxes(axes, _rows(case), size)
+        if scene:
+            outline(_shown(page, *scene, middle, 1.0), case.frame, GREEN)
+        _boxes(_shown(page, small, size, middle, top), _rows(case), size)
         if _map_kind(case):
-            _map(page, page.axes(inset, 1.08 + size[1], *size), small, case, left, 1.08 + 2 * size[1])
-        _terms(page, photo, case, left, below)
+            _map(page, page.axes(inset, top + 0.08 + height, *size), small, case, left, top + 0.08 + height + size[1])
+        _terms(page, photos[case.frame], case, left, below)
     page.text(MARGIN, bottom, "Key", size=8, weight="bold", color=GREY)
     for i, line in enumerate(key):
         page.text(MARGIN, bottom + 0.18 + 0.135 * i, line, size=7, color=GREY)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from cbctool.data.conditions import CLEAN, is_condition, level_and_kind
 from cbctool.views.style import BLUE, COLOURS, DASHES, GREY, MARKERS, VERMILION, short, styled
-from cbctool.views.tables import readable_classes
+from cbctool.views.tables import conditions_of, readable_classes
 
 Results = Sequence[dict[str, Any]]
 WIDTH = 10.0
@@ -24,7 +24,7 @@ def _look(i: int) -> dict[str, Any]:
 
 def _accuracy(figure: FigureBase, results: Results) -> None:
     """A panel an occluder kind, with the levels along it, and one for the inputs that have no level."""
-    names = [row["condition"] for row in results[0]["conditions"]]
+    names = conditions_of(results)
     grid = [name for name in names if is_condition(name)]
     kinds = list(dict.fromkeys(level_and_kind(name)[1] for name in grid if name != CLEAN))
     panels = {kind or "occluded": [n for n in grid if n == CLEAN or level_and_kind(n)[1] == kind] for kind in kinds}
@@ -33,7 +33,8 @@ def _accuracy(figure: FigureBase, results: Results) -> None:
     row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (title, conditions) in zip(row, panels.items()):
         for i, result in enumerate(results):
-            own = [next(r for r in result["conditions"] if r["condition"] == name) for name in conditions]
+            by_name = {r["condition"]: r for r in result["conditions"]}
+            own = [by_name.get(name, {"accuracy": np.nan, "interval": [np.nan] * 2}) for name in conditions]
             y, ends = 100 * np.array([r["accuracy"] for r in own]), 100 * np.array([r["interval"] for r in own]).T
             x = np.arange(len(y)) + (i - (len(results) - 1) / 2) * min(0.08, 0.4 / len(results))
             axes.errorbar(x, y, abs(ends - y), elinewidth=0.7, ls="-" if title else "", clip_on=False, **_look(i))

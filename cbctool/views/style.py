@@ -1,8 +1,9 @@
 """What all figures share: fonts, colours that colour-blind readers can tell apart, and how they are saved."""
 
 import functools
+import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from io import BytesIO
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,6 +11,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.patches import Rectangle
+from matplotlib.patheffects import withStroke
+from PIL import Image
 
 from cbctool.runtime.files import StrPath, format_of, write_bytes
 from cbctool.runtime.progress import log
@@ -19,7 +23,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
-BLUE, VERMILION = COLOURS[:2]
+BLUE, VERMILION, GREEN = COLOURS[:3]
 GREY = "#666666"
 MARKERS = "osD^vPX"
 DASHES = ("-", "--", ":", "-.")
@@ -61,6 +65,19 @@ def short(text: object, most: int = 28) -> str:
     """A user's text on one line of bounded length. The middle goes, because names often differ at their ends."""
     line = printable(text)
     return line if len(line) <= most else f"{line[: most - most // 3 - 1]}…{line[-(most // 3) :]}"
+
+
+def reduced(photo: Image.Image, side: int) -> Image.Image:
+    """A photo whose sides are at most this long."""
+    scale = min(1, side / max(photo.size))
+    return photo.resize((math.ceil(scale * photo.width), math.ceil(scale * photo.height)), reducing_gap=2)
+
+
+def outline(axes: Axes, box: Sequence[float], colour: str, dashes: Any = "-") -> None:
+    """A box that shows on any photo."""
+    left, top, right, bottom = box
+    drawn = Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=1.3, ls=dashes)
+    axes.add_patch(drawn).set_path_effects([withStroke(linewidth=2.4, foreground="white")])
 
 
 class Page:

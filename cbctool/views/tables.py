@@ -35,6 +35,8 @@ def shown(value: Any) -> str:
     """A cell for people to read."""
     if value is None:
         return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, Share):
         return f"{100 * value:.1f}"
     if isinstance(value, float):
@@ -52,20 +54,57 @@ def _coverage(conditions: list[str]) -> str:
     return f"{note}: against the full grid it {' and '.join(differences)}."
 
 
+def conditions_of(results: Sequence[dict[str, Any]]) -> list[str]:
+    """A model has no figures for a condition that shows none of its classes."""
+    return list(dict.fromkeys(row["condition"] for result in results for row in result["conditions"]))
+
+
+def _share(value: float | None) -> Share | None:
+    return None if value is None else Share(value)
+
+
 def occlusion_table(results: Sequence[dict[str, Any]]) -> Table:
     """The talk's layout: a column a condition, and for each model its accuracy and what goes with that."""
-    conditions, rows = [row["condition"] for row in results[0]["conditions"]], []
-    for result in results:
-        name, own = result["model"], result["conditions"]
-        rows.append([name, "accuracy", *(Share(row["accuracy"]) for row in own), Share(result["mean_accuracy"])])
+    conditions, rows, counts = conditions_of(results), [], {}
+    for result in (result for result in results if result["conditions"]):
+        name, by_name = result["model"], {row["condition"]: row for row in result["conditions"]}
+        own = [by_name.get(condition, {}) for condition in conditions]
+        rows.append([name, "accuracy", *(_share(row.get("accuracy")) for row in own), Share(result["mean_accuracy"])])
         for i, end in enumerate(("ci95_low", "ci95_high")):
-            rows.append([name, end, *(Share(row["interval"][i]) for row in own), Share(result["mean_interval"][i])])
+            ends = (Share(row["interval"][i]) if row else None for row in own)
+            rows.append([name, end, *ends, Share(result["mean_interval"][i])])
         if (balanced := result["mean_balanced_accuracy"]) is not None:
-            rows.append([name, "balanced_accuracy", *(Share(row["balanced_accuracy"]) for row in own), Share(balanced)])
+            shares = (_share(row.get("balanced_accuracy")) for row in own)
+            rows.append([name, "balanced_accuracy", *shares, Share(balanced)])
         if result["mean_occluder_auc"] is not None:
-            rows.append([name, "occluder_auc", *(row["occluder_auc"] for row in own), result["mean_occluder_auc"]])
-    rows.append(["all", "n", *(row["n"] for row in results[0]["conditions"]), None])
+            rows.append([name, "occluder_auc", *(row.get("occluder_auc") for row in own), result["mean_occluder_auc"]])
+        counts[name] = tuple(row.get("n", 0) for row in own)
+    if len(distinct := set(counts.values())) == 1:
+        counts = {"all": distinct.pop()}
+    rows += [[name, "n", *images, None] for name, images in counts.items()]
     return Table(["model", "measure", *conditions, "mean"], rows, "Accuracy (%)", _coverage(conditions), keys=2)
+
+
+def unknown_table(results: Sequence[dict[str, Any]]) -> Table:
+    """How well each model tells images of its classes from those of classes that it lacks."""
+    rows = [
+        [one["model"], own["n"], Share(own["marked_known"]), _share(own["own_marked_known"]), own["auc"]]
+        for one in results
+        if (own := one["unknown"])
+    ]
+    header = ["model", "unknown_images", "marked_known", "own_marked_known", "auc"]
+    return Table(header, rows, "Classes that the model lacks (%)")
+
+
+def locate_table(results: Sequence[dict[str, Any]]) -> Table:
+    """How well each model locates the objects of each set."""
+    shares = ("ap50", "ap", "found", "false_alarms")
+    rows = [
+        [result["model"], row["data"], row["photos"], row["objects"], *(_share(row[key]) for key in shares)]
+        for result in results
+        for row in result["locate"] or []
+    ]
+    return Table(["model", "data", "photos", "objects", *shares], rows, "Locating (%)")
 
 
 def readable_classes(result: dict[str, Any]) -> dict[str, str]:
@@ -75,13 +114,12 @@ def readable_classes(result: dict[str, Any]) -> dict[str, str]:
 
 def class_table(results: Sequence[dict[str, Any]]) -> Table:
     """Each class's accuracy under each condition."""
-    rows = []
+    conditions, rows = conditions_of(results), []
     for result in results:
-        names = readable_classes(result)
-        for name in result["per_class"]:
-            shares = [part["per_class"].get(name) for part in (*result["conditions"], result)]
-            rows.append([result["model"], names[name], *(None if share is None else Share(share) for share in shares)])
-    conditions = [row["condition"] for row in results[0]["conditions"]]
+        names, own = readable_classes(result), {row["condition"]: row["per_class"] for row in result["conditions"]}
+        for name, share in result["per_class"].items():
+            shares = (_share(own.get(condition, {}).get(name)) for condition in conditions)
+            rows.append([result["model"], names[name], *shares, Share(share)])
     return Table(["model", "class", *conditions, "all"], rows, "Accuracy by class (%)")
 
 

@@ -44,6 +44,12 @@ def run(
     at 95 %. The AUC is over the lattice cells of all images, from the occlusion map of the predicted class.
     Where classes are uneven, the balanced accuracy is the mean of theirs.
 
+    Images of classes that a model lacks are left out of its accuracy. A second table says how many of them and of its
+    own are marked known, and the AUC between the two.
+
+    With --no-crop on data that has boxes, locate is scored too: COCO's average precision, the share of photos whose
+    likeliest answer is right, and the share of those without an object that get an answer.
+
     --parts measures the parts that explain shows for the class, in the images that are classified rightly: their
     distinctiveness, their coverage of the score, the drop in probability when they are hidden and when as many random
     cells are, their share on the object where there are boxes or silhouettes, and their consistency where there are
@@ -76,11 +82,13 @@ def run(
                 row["roc"] = row["roc"] if roc else None
         return show_json(result, output)
     wanted = {
-        tables.occlusion_table: True,
+        tables.occlusion_table: any(one["conditions"] for one in results),
         tables.class_table: per_class,
         tables.confusion_table: confusion,
         tables.correlation_table: compare,
         tables.roc_table: roc,
         tables.parts_table: parts,
+        tables.unknown_table: any(one["unknown"] for one in results),
+        tables.locate_table: any(one["locate"] for one in results),
     }
     show((table(results) for table, asked in wanted.items() if asked), output)

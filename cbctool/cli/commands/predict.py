@@ -1,6 +1,5 @@
 """cbctool predict."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +8,12 @@ import typer
 from cbctool import api
 from cbctool.cli.command import MODEL_HELP, Json, Output, argument, model_option
 from cbctool.cli.streams import Streams, textual
-from cbctool.cli.terminal import is_terminal, show, tsv
+from cbctool.cli.terminal import show_rows
 from cbctool.options import (
     Compute,
     Extraction,
     Reading,
 )
-from cbctool.runtime.files import replacing
 
 
 def run(
@@ -33,25 +31,15 @@ def run(
     """Classify images.
 
     Probabilities sum to 1 over the classes, and are calibrated on folds of the training images, as if every class
-    were equally likely.
+    were equally likely. `known` is false for an image that is unlike all of the classes; about 95 % of images like the
+    training ones are known. In a whole scene, the answer is for its main object.
 
     Examples:
       cbctool predict new.jpg
       cbctool predict photos/test -m model.h5 --top 3 --json
     """
-    from cbctool.views.tables import records
-
     data_sets = streams.needed(data, "the data")
     (chosen,) = streams.models([model] if model else [])
     textual(output, [*data_sets, chosen])
     rows = api.predict(data_sets, chosen, top=top, extraction=extraction, reading=reading, compute=compute)
-    if is_terminal(output) and not as_json:
-        answers = list(rows)
-        return show([records(answers, list(answers[0]))], output)
-    with replacing(output) as path, path.open("w", encoding="utf-8") as file:  # row by row, as there may be millions
-        for i, row in enumerate(rows):
-            if as_json:
-                file.write((",\n " if i else "[") + json.dumps(row))
-            else:
-                file.write(tsv([row.values()] if i else [row, row.values()]))
-        file.write("]\n" if as_json else "")
+    show_rows(rows, output, as_json)

@@ -58,6 +58,7 @@ def _read_file(file: Path, split: str | None) -> list[Photo]:
             raise InputError(
                 f"cannot find the photos of {file}; put them in images/ or {_part(file) or '.'}/ beside it"
             )
+        ids = {name: number for number, name in classes.items()}
         for item in document["annotations"]:
             x, y, width, height = map(float, item["bbox"])
             if item.get("iscrowd") or width <= 0 or height <= 0:
@@ -68,7 +69,13 @@ def _read_file(file: Path, split: str | None) -> list[Photo]:
                 outline = partial(_silhouette, (image["width"], image["height"]), polygons)
             path, name = str(folder / image["file_name"]), f"{image['file_name']}#{item['id']}"
             box = (x, y, x + width, y + height)
-            photos.append(Photo(path, name, classes[item["category_id"]], split or "", box=box, silhouette=outline))
+            label = classes[item["category_id"]]
+            photos.append(
+                Photo(path, name, label, split or "", box=box, silhouette=outline, coco_ids=(image["id"], ids))
+            )
+        for key in images.keys() - {item["image_id"] for item in document["annotations"]}:
+            name = images[key]["file_name"]
+            photos.append(Photo(str(folder / name), name, split=split or "", empty=True, coco_ids=(key, ids)))
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{file} is not a COCO instances file ({cause(error)}); check that it is whole") from error
     return photos

@@ -1,5 +1,6 @@
 """The compositional network as a head: a model a layer, with their class scores added."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.heads.foreground import Source, fit_foreground
 from cbctool.heads.lattice import as_box, cell_boxes, finest, heat_boxes, resampled
 from cbctool.heads.sharing import measure_reliance
+from cbctool.option_groups.base import Options
 from cbctool.runtime import distributed
 from cbctool.runtime.progress import log
 
@@ -50,6 +52,11 @@ class CompNet(Head):
         data, options = context.data, context.options(ConceptOptions)
         concepts = [learn_concepts(data, layer, options, context.seed) for layer in range(len(data.shapes))]
         return cls.from_concepts(concepts, context.options(EmOptions), context)
+
+    @classmethod
+    def needs_crops(cls, groups: Sequence[Options]) -> bool:
+        """It learns where each part lies in the frame."""
+        return all(group.foreground for group in groups if isinstance(group, EmOptions))
 
     @classmethod
     @torch.no_grad()

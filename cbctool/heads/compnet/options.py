@@ -23,7 +23,9 @@ class EmOptions(Options):
     """The mixtures of spatial patterns, and the occluder model."""
 
     kind: Literal["vmf", "bernoulli"] = option("vmf", "The soft model or the hard one.")
-    foreground: bool = option(True, "Tell the object from its background, and give each class object concepts.")
+    foreground: bool = option(
+        True, "Tell the object from its background: crop whole photos, and give each class object concepts."
+    )
     mixtures: str = option("auto", "Components a class, or 'auto' to choose by held-out likelihood.", metavar="auto|N")
     smoothing: bool = option(True, "Blur each pattern and blend it with its class's mean.")
     rho: float = option(0.6, "The prior probability that a position is occluded.", 0.001, 0.999)

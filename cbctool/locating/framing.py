@@ -1,0 +1,81 @@
+"""What a classifier looks at: the object where an image is a whole scene, and otherwise the image as it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cbctool.backbones.pipeline import FeatureExtractor
+from cbctool.classifier import Classifier, Gate
+from cbctool.data.images import Images, Selection
+from cbctool.data.photo import Picture
+from cbctool.finder.grouping import Candidate, candidates
+from cbctool.heads.lattice import WHOLE, Box, cropped, filled_share
+from cbctool.locating.objects import Found, judge, locate_objects
+from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
+from cbctool.store.collection import MASKS, Batch
+
+NEARLY_ALL = 0.9  # of the frame
+SURE = 0.5
+"""The probability from which an object that shows on the model's own lattice is not looked for on a finer one."""
+
+
+@dataclass
+class View:
+    """A batch as one classifier looks at it."""
+
+    features: dict[str, Tensor]
+    masks: np.ndarray | None
+    frames: list[Box]
+    """The part of each image that the features and the mask span."""
+
+    def of_image(self, i: int) -> dict[str, Tensor]:
+        """One image's features, as a batch of one."""
+        return {key: maps[i : i + 1] for key, maps in self.features.items()}
+
+    def reframe(self, i: int, frame: Box, found: Found | None = None) -> None:
+        """Look at a part of an image, through the features of its crop or else through those at hand."""
+        self.frames[i] = frame
+        for key, maps in self.of_image(i).items():
+            new = found.features[key] if found else cropped(maps, [frame])
+            self.features[key] = self.features[key].slice_scatter(new, start=i, end=i + 1)
+        if self.masks is not None:
+            self.masks[i] = cropped(torch.from_numpy(self.masks[i, None, ..., None]), [frame], "nearest")[0, ..., 0]
+
+
+def _main_object(
+    classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Picture, proposed: list[Candidate]
+) -> Found | None:
+    if proposed and (found := judge(classifier, backbone, picture, proposed[0])).probability >= SURE:
+        return found
+    return next(iter(locate_objects(classifier, backbone, picture, DEFAULT_MIN_PROBABILITY)), None)
+
+
+@torch.no_grad()
+def view_of(classifier: Classifier | Gate, backbone: FeatureExtractor, data: Selection, batch: Batch) -> View:
+    """Frame each image as the training images were.
+
+    A model that cropped those itself crops whatever it is given. Any other does so only where a photo's object is
+    smaller than theirs were, and never in an occlusion grid, where what is visible is smaller than the object.
+    """
+    features = {key: maps for key, maps in batch.arrays.items() if isinstance(maps, Tensor)}
+    masks = batch.arrays[MASKS].copy() if MASKS in batch.arrays else None
+    view, member = View(features, masks, [WHOLE] * len(batch.index)), classifier.members[-1]
+    finder, images = member.finder, data if isinstance(data, Images) else None
+    if finder is None or not (finder.self_cropped or (images and masks is None and finder.extent > 0)):
+        return view
+    limit = NEARLY_ALL if finder.self_cropped else min(float(finder.extent), NEARLY_ALL)
+    for i, (lattice, position) in enumerate(zip(member.maps(features)[-1], batch.positions.tolist())):
+        if (images and images.is_cropped(position)) or (batch.index.conditions[i] and not finder.self_cropped):
+            continue
+        proposed, shape = candidates(finder.evidence(lattice)), lattice.shape[:2]
+        if proposed and filled_share(proposed[0].box, *shape) >= limit:
+            continue
+        if images is None:
+            view.reframe(i, proposed[0].box if proposed else WHOLE)
+            continue
+        found = _main_object(classifier, backbone, images.picture(position), proposed)
+        if found and filled_share(found.box, *shape) < limit:
+            view.reframe(i, found.box, found)
+    return view

@@ -1,0 +1,98 @@
+"""The objects in a whole photo: the finder proposes boxes, and the classifier judges the crop of each."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from cbctool.backbones.pipeline import FeatureExtractor, Features
+from cbctool.classifier import Classifier, Gate
+from cbctool.data.photo import Picture
+from cbctool.finder.finder import CellEvidence
+from cbctool.finder.grouping import Candidate, candidates, object_lead, occluder_odds
+from cbctool.heads.lattice import Box
+
+MIN_STRENGTH = 0.001  # of the cells of the model's own lattice
+MAX_OBJECTS = 50
+CONTAINED = 0.8
+"""A box that has this share of itself inside a likelier one of its class is a piece of that object."""
+LOG_ODDS = {"intercept": 2.2, "familiarity": 6.5, "log_strength": 0.7}
+"""A logistic regression, over vehicles and birds, of whether a box has the class and an IoU of 0.5 with an object."""
+USUAL_LEVEL = 0.85  # for a finder that has none of its own
+
+
+@dataclass(frozen=True)
+class Found:
+    """One object."""
+
+    box: Box
+    label: int
+    probability: float
+    """That the box holds an object, times that of its class."""
+    occlusion: np.ndarray  # (H, W) over the box, above 0 where it looks hidden
+    features: Features
+    """Of its crop, as a batch of one."""
+
+    @property
+    def hidden(self) -> float:
+        """The share of the box that looks occluded."""
+        return float((self.occlusion > 0).mean())
+
+    def describe(self, classes: list[str], picture: Picture) -> dict[str, Any]:
+        """As JSON, with the box in pixels."""
+        box = list(picture.pixel_box(self.box))
+        return {"label": classes[self.label], "probability": self.probability, "box": box, "hidden": self.hidden}
+
+
+def object_probability(familiarity: float, strength: float) -> float:
+    """That a box is right, from how far its crop's familiarity is above the level, and its strength a cell."""
+    terms = LOG_ODDS["familiarity"] * familiarity + LOG_ODDS["log_strength"] * math.log(strength)
+    return float(expit(LOG_ODDS["intercept"] + terms))
+
+
+def _unexplained(evidence: CellEvidence) -> np.ndarray:
+    """An occlusion map for a head that has none: above 0 where a cell is neither object nor known background."""
+    return np.where(object_lead(evidence) > 0, 0, occluder_odds(evidence)) - 0.5
+
+
+def _contained(inner: Box, outer: Box) -> bool:
+    overlap = (np.minimum(inner[2:], outer[2:]) - np.maximum(inner[:2], outer[:2])).clip(0)
+    return bool(overlap.prod() >= CONTAINED * np.subtract(inner[2:], inner[:2]).prod())
+
+
+@torch.no_grad()
+def judge(classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Picture, candidate: Candidate) -> Found:
+    """Classify the crop of a candidate."""
+    member = classifier.members[-1]
+    finder, features = member.finder, backbone.of_images([picture.cropped(candidate.box).rgb])
+    assert finder
+    prediction, maps = classifier(features), member.maps(features)[-1]
+    familiarity = float(finder.familiarity(maps).max()) - (float(finder.level) if len(finder.level) else USUAL_LEVEL)
+    best = prediction.probabilities[0].max(0)
+    probability = float(best.values) * object_probability(familiarity, candidate.strength / maps[0, ..., 0].numel())
+    if prediction.occlusion is None:
+        occlusion = _unexplained(finder.evidence(maps[0]))
+    else:
+        occlusion = prediction.occlusion[0].cpu().numpy()
+    return Found(candidate.box, int(best.indices), probability, occlusion, features)
+
+
+def locate_objects(
+    classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Picture, threshold: float
+) -> list[Found]:
+    """The objects whose probability reaches the threshold, the likeliest first."""
+    member = classifier.members[-1]
+    (spec,) = member.record.specs()
+    assert member.finder
+    least = MIN_STRENGTH * math.prod(spec.shapes[spec.layers[-1]][:2])
+    proposed = candidates(member.finder.evidence(backbone.of_scene(picture.rgb, spec)))[:MAX_OBJECTS]
+    judged = [judge(classifier, backbone, picture, one) for one in proposed if one.strength >= least]
+    kept: list[Found] = []
+    for one in sorted(judged, key=lambda one: -one.probability):
+        is_piece = any(other.label == one.label and _contained(one.box, other.box) for other in kept)
+        if one.probability >= threshold and not is_piece:
+            kept.append(one)
+    return kept
