@@ -20,7 +20,9 @@ from cbctool.options import Reading
 ATTEMPTS = 8
 
 
-def hidden(photo: Image.Image, boxes: np.ndarray, cutouts: list[Image.Image], random: np.random.Generator) -> np.ndarray:
+def hidden(
+    photo: Image.Image, boxes: np.ndarray, cutouts: list[Image.Image], random: np.random.Generator
+) -> np.ndarray:
     """One object's cut-outs can fall on its neighbours, so of several attempts the one that hides least too much."""
     side, attempts = max(photo.size), []
     targets = np.zeros((len(boxes), side, side), bool)

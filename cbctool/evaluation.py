@@ -12,8 +12,8 @@ from cbctool.data.photo import warp
 from cbctool.data.scenes import objects_by_photo, pictures, whole_photos
 from cbctool.errors import listing
 from cbctool.explain.attributions import shown_parts
-from cbctool.explain.faithfulness import cells_under, hidden, moved_at_random
-from cbctool.heads.lattice import finest, within
+from cbctool.explain.faithfulness import hidden, moved_at_random
+from cbctool.heads.lattice import cells_under, finest, within
 from cbctool.locating.framing import View, view_of
 from cbctool.metrics.detection import Detections
 from cbctool.metrics.parts import PartScores

@@ -42,9 +42,8 @@ def occlude_one(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pixels and mask under each condition. A level's three fills share their rectangles, so that they compare."""
     clean, already = warp(picture.rgb, size), warp_mask(picture.mask, size)
-    target = warp_mask(picture.silhouette, size)
-    if target.sum() < SMALLEST_OBJECT:
-        target = np.ones_like(target)
+    known = (warp_mask(picture.silhouette, size), replace(picture, silhouette=None).object_map(size) > 127)
+    target = next((one for one in known if one.sum() >= SMALLEST_OBJECT), np.ones((size, size), bool))
     for condition in conditions:
         if condition == CLEAN:
             yield clean, already

@@ -3,19 +3,9 @@
 import numpy as np
 from PIL import Image
 
-from cbctool.heads.lattice import Box
+from cbctool.heads.lattice import Box, cells_under
 
 GREY = np.uint8(128)
-
-
-def cells_under(boxes: list[Box], height: int, width: int) -> np.ndarray:
-    """The cells of a lattice that hold a box's centre or whose own centres lie in a box. (H, W) bool."""
-    y, x = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
-    under = np.zeros((height, width), bool)
-    for left, top, right, bottom in boxes:
-        under |= (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
-        under[min(height - 1, int((top + bottom) / 2 * height)), min(width - 1, int((left + right) / 2 * width))] = True
-    return under
 
 
 def moved_at_random(boxes: list[Box], cells: int, height: int, width: int, random: np.random.Generator) -> np.ndarray:

@@ -15,7 +15,8 @@ from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier
 from cbctool.data.images import Images
 from cbctool.data.inputs import evenly_spaced
-from cbctool.heads.lattice import Box, as_box
+from cbctool.heads.lattice import Box, as_box, within
+from cbctool.locating.framing import view_of
 from cbctool.runtime.device import to_device
 from cbctool.store.index import find_classes, rows_by_label
 
@@ -101,23 +102,27 @@ def find_top_patches(
     sample, columns = images.select(rows), to_device(parts.copy(), backbone.device)
     backbone.check(sample)
     best = _Candidates(torch.zeros(0, len(wanted)), torch.zeros(0, len(wanted)).long(), torch.zeros(0, len(wanted), 4))
+    frames: dict[int, Box] = {}
     for batch in backbone.batches(sample, "Finding patches"):
-        maps, own = classifier.maps(batch.arrays), labels[rows[batch.positions]]
+        view = view_of(classifier, backbone, sample, batch)
+        maps, own = classifier.maps(view.features), labels[rows[batch.positions]]
+        frames |= dict(zip(batch.positions.tolist(), view.frames))
         match, box = (tensor[:, columns].cpu() for tensor in classifier.head.match_parts(maps))
         wrong_class = torch.from_numpy((owners != ANY_CLASS) & (owners != own[:, None]))
         image = torch.from_numpy(batch.positions)[:, None].expand_as(match)
         best = best.best_with(_Candidates(match.masked_fill(wrong_class, -torch.inf), image, box))
         views = classifier.head.viewpoints(maps, to_device(own.clip(0), backbone.device)) if viewpoints else None
-        for label, view, row in zip(own.tolist(), [] if views is None else views.tolist(), rows[batch.positions]):
+        for label, number, row in zip(own.tolist(), [] if views is None else views.tolist(), rows[batch.positions]):
             if label >= 0:
-                result.viewpoints[label, view].append(int(row))
+                result.viewpoints[label, number].append(int(row))
 
-    photo = lru_cache(32)(lambda i: sample.picture(i).rgb)
+    photo = lru_cache(32)(lambda i: sample.picture(i).cropped(frames[i]).rgb)
 
     def patch(rank: int, column: int) -> Patch:
         i, box = int(best.image[rank, column]), as_box(best.box[rank, column])
         label = [*sample.index.classes, None][sample.index.labels[i]]
-        return Patch(sample.index.names[i], label, float(best.match[rank, column]), box, crop(photo(i), box))
+        match = float(best.match[rank, column])
+        return Patch(sample.index.names[i], label, match, within(box, frames[i]), crop(photo(i), box))
 
     for column, key in enumerate(wanted):
         result.patches[key] = [patch(rank, column) for rank in range(int(best.match[:, column].isfinite().sum()))]

@@ -18,7 +18,7 @@ from cbctool.heads.lattice import WHOLE, Box
 MAX_SEEDS = 24
 MIN_CELLS = 2
 SEED_FLOOR = 0.4  # a match
-FLOOR = 0.5  # of the seed's own match
+FLOOR = 0.55  # of the seed's own match
 LEAD = 0.05
 """By how much the background may match better in a cell of the object, since its concepts also cover windows."""
 WEAK_LEAD = 0.4
@@ -28,11 +28,15 @@ KNOWN_BACKGROUND = 0.6  # a match
 MAX_GAP = 1.5  # cells of background between two pieces
 OCCLUDER_COST = 0.02  # of such a cell
 MIN_DROP = 0.42  # of an object's side
+DROP_AT_OCCLUDER = 0.7
+"""How much more it takes across an occluder, since each visible piece looks a little like a whole object."""
 MIN_DROP_EXPLAINS = 0.1  # of the places' variance about one ramp
 MIN_SIDE_SHARE, MIN_SIDE_CELLS = 0.08, 4
 HALO = 0.2  # of an object's best lead: weaker cells are mostly the background beside it
 BAND = 0.4  # of a box's side
 OUTER_PLACE = 0.3  # what the outer tenth of a whole object's cells reaches
+TRACE, TRACE_REACH = 0.25, 1.5
+"""An occluder's cells keep a trace of what they hide. A side moves by this much for each unit of match above that."""
 
 
 class Candidate(NamedTuple):
@@ -62,6 +66,11 @@ def object_lead(evidence: CellEvidence) -> np.ndarray:
     return _lead(evidence.classes.max(-1), evidence.background - LEAD, SEED_FLOOR)
 
 
+def _extent(cells: np.ndarray) -> tuple[slice, slice]:
+    rows, columns = ndimage.find_objects(cells.astype(int))[0]
+    return rows, columns
+
+
 def _strongest_piece(cells: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """The connected piece of a mask whose cells' strengths have the highest sum."""
     pieces, count = ndimage.label(cells)
@@ -79,10 +88,11 @@ def _within_reach(start: np.ndarray, cost: np.ndarray) -> np.ndarray:
         distance = nearer
 
 
-def best_cut(positions: np.ndarray, places: np.ndarray) -> tuple[float, int]:
+def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray) -> tuple[float, int]:
     """The share of the residual variance that the best drop in place = a + b x - d [x >= cut] explains, and its cut.
 
-    The share is 0 if no drop is large enough. Both arguments are (cells,).
+    The share is 0 if no drop is large enough. `positions` and `places` are (cells,), and `hidden` is the occluder's
+    share at each position.
     """
     ramp = np.stack([np.ones(len(positions)), positions], 1)
     cuts = np.unique(positions)
@@ -93,46 +103,51 @@ def best_cut(positions: np.ndarray, places: np.ndarray) -> tuple[float, int]:
     unexplained, steps = residuals[:, 0], residuals[:, 1:]
     norms = np.square(steps).sum(0) + 1e-6
     drops = -(unexplained @ steps) / norms
-    allowed = (drops > MIN_DROP) & (smaller_side >= max(MIN_SIDE_CELLS, MIN_SIDE_SHARE * len(positions)))
+    needed = MIN_DROP + DROP_AT_OCCLUDER * ndimage.uniform_filter1d(hidden, 3, origin=1)[cuts]
+    allowed = (drops > needed) & (smaller_side >= max(MIN_SIDE_CELLS, MIN_SIDE_SHARE * len(positions)))
     explained = allowed * np.square(drops) * norms / (unexplained @ unexplained + 1e-9)
     return float(explained.max()), int(cuts[explained.argmax()])
 
 
-def _separated(cells: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
+def _separated(cells: np.ndarray, places: np.ndarray, occluder: np.ndarray) -> Iterator[np.ndarray]:
     """A mask for each of the objects that touch in a mask."""
-    grids = np.indices(cells.shape)[::-1]  # x, y
-    explained, cut, axis = max((*best_cut(grids[i][cells], places[cells][:, i]), i) for i in range(2))
+    grids, (rows, columns) = np.indices(cells.shape)[::-1], _extent(cells)  # x, y
+    hidden = occluder[rows].mean(0), occluder[:, columns].mean(1)
+    explained, cut, axis = max((*best_cut(grids[i][cells], places[cells][:, i], hidden[i]), i) for i in range(2))
     if explained < MIN_DROP_EXPLAINS:
         yield cells
         return
     beyond = grids[axis] >= cut
-    yield from _separated(cells & ~beyond, places)
-    yield from _separated(cells & beyond, places)
+    yield from _separated(cells & ~beyond, places, occluder)
+    yield from _separated(cells & beyond, places, occluder)
 
 
-def _whole_box(cells: np.ndarray, places: np.ndarray, occluder: np.ndarray) -> Box:
-    """The cells' box, with each side moved out by how much of the object is missing there and an occluder borders."""
-    (height, width), (rows, columns) = cells.shape, ndimage.find_objects(cells.astype(int))[0]
+def _whole_box(cells: np.ndarray, places: np.ndarray, match: np.ndarray, occluder: np.ndarray) -> Box:
+    """The cells' box, with each side that an occluder borders moved out by how much of the object is missing there."""
+    (rows, columns), frame = _extent(cells), np.tile(cells.shape[::-1], 2)
     left, top, right, bottom = box = np.array([columns.start, rows.start, columns.stop, rows.stop])
-    sides = box[2:] - box[:2]
-    across, down = np.ceil(BAND * sides).astype(int)
-    bands = (
-        occluder[rows, max(0, left - across) : left],
-        occluder[max(0, top - down) : top, columns],
-        occluder[rows, right : right + across],
-        occluder[bottom : bottom + down, columns],
+    sides = np.tile(box[2:] - box[:2], 2)
+    across, down = np.ceil(BAND * sides[:2]).astype(int)
+    bands = [
+        np.s_[rows, max(0, left - across) : left],
+        np.s_[max(0, top - down) : top, columns],
+        np.s_[rows, right : right + across],
+        np.s_[bottom : bottom + down, columns],
+    ]
+    bordered, trace = (
+        np.array([one[band].sum() / max(1, one[band].size) for band in bands]) for one in (occluder, match)
     )
-    bordered = np.array([band.mean() if band.size else 0 for band in bands])
     lowest, highest = np.quantile(places[cells], [0.1, 0.9], axis=0)
     missing = np.concatenate([OUTER_PLACE + lowest, OUTER_PLACE - highest]).clip(0, 0.5)
-    moved = box + bordered * missing * np.concatenate([-sides, sides])
-    return tuple((moved / [width, height, width, height]).clip(0, 1).tolist())
+    room = np.minimum(sides, np.concatenate([box[:2], frame[2:] - box[2:]]))
+    reach = room * bordered * (missing + TRACE_REACH * (trace - TRACE).clip(0))
+    return tuple(((box + reach * [-1, -1, 1, 1]) / frame).clip(0, 1).tolist())
 
 
 def candidates(evidence: CellEvidence) -> list[Candidate]:
     """What may be the objects of an image, the strongest first."""
     lead, occluder, smooth = object_lead(evidence), occluder_odds(evidence), _blurred(evidence.classes, 1)
-    free, found = np.ones(lead.shape, bool), []
+    best, free, found = evidence.classes.max(-1), np.ones(lead.shape, bool), []
     for _ in range(MAX_SEEDS):
         if not (free & (lead > 0)).any() or (seed := _strongest_piece(free & (lead > 0), lead)).sum() < MIN_CELLS:
             break
@@ -148,9 +163,10 @@ def candidates(evidence: CellEvidence) -> list[Candidate]:
         cost = np.where(of_class, 0, 1 - occluder + OCCLUDER_COST)
         joined = of_class & _within_reach(_strongest_piece(of_class, lead * seed), cost)
         free &= ~joined
-        for cells in _separated(joined, evidence.places):
+        around = occluder * ~of_class
+        for cells in _separated(joined, evidence.places, around):
             clear = cells & (own_lead > HALO * np.quantile(own_lead[cells], 0.9))
-            box = _whole_box(clear, evidence.places, occluder * ~of_class)
+            box = _whole_box(clear, evidence.places, best, around)
             found.append(Candidate(box, float(lead[cells].clip(0).sum())))
     return sorted((one for one in found if one.strength > 0), key=lambda one: -one.strength)
 

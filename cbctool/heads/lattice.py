@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -48,6 +49,16 @@ def cell_boxes(positions: Tensor, height: int, width: int, window: int = 1) -> T
 def cell_centres(height: int, width: int) -> Tensor:
     """x and y of each cell, row by row, as shares of the sides. (P, 2)."""
     return cell_boxes(torch.arange(height * width), height, width).view(-1, 2, 2).mean(1)
+
+
+def cells_under(boxes: list[Box], height: int, width: int) -> np.ndarray:
+    """The cells of a lattice that hold a box's centre or whose own centres lie in a box. (H, W) bool."""
+    y, x = (np.arange(height)[:, None] + 0.5) / height, (np.arange(width) + 0.5) / width
+    under = np.zeros((height, width), bool)
+    for left, top, right, bottom in boxes:
+        under |= (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
+        under[min(height - 1, int((top + bottom) / 2 * height)), min(width - 1, int((left + right) / 2 * width))] = True
+    return under
 
 
 def heat_boxes(heat: Tensor) -> Tensor:

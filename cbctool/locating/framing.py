@@ -10,13 +10,15 @@ from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.images import Images, Selection
 from cbctool.data.photo import Picture
-from cbctool.finder.grouping import Candidate, candidates
-from cbctool.heads.lattice import WHOLE, Box, cropped, filled_share
+from cbctool.finder.finder import CellEvidence, Finder
+from cbctool.finder.grouping import SEED_FLOOR, Candidate, candidates, occluder_odds
+from cbctool.heads.lattice import WHOLE, Box, cells_under, cropped, filled_share
 from cbctool.locating.objects import Found, judge, locate_objects
 from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
 from cbctool.store.collection import MASKS, Batch
 
 NEARLY_ALL = 0.9  # of the frame
+GAIN_OVER_OCCLUDER = 0.4
 SURE = 0.5
 """The probability from which an object that shows on the model's own lattice is not looked for on a finer one."""
 
@@ -52,6 +54,18 @@ def _main_object(
     return next(iter(locate_objects(classifier, backbone, picture, DEFAULT_MIN_PROBABILITY)), None)
 
 
+def _is_scene(finder: Finder, lattice: Tensor, evidence: CellEvidence, box: Box, crop: Tensor) -> bool:
+    """Whether what lies around a box is the object's surroundings, and neither more of it nor what hides the rest.
+
+    Little there may match the classes, and the more of it could be an occluder, the more the crop must gain.
+    """
+    around = ~cells_under([box], *lattice.shape[:2])
+    if not around.any() or evidence.classes.max(-1)[around].mean() >= SEED_FLOOR:
+        return False
+    whole, cut = finder.familiarity(torch.stack([lattice, crop])).amax(1).tolist()
+    return bool(cut - whole > GAIN_OVER_OCCLUDER * (1 - around.mean()) * occluder_odds(evidence)[around].mean())
+
+
 @torch.no_grad()
 def view_of(classifier: Classifier | Gate, backbone: FeatureExtractor, data: Selection, batch: Batch) -> View:
     """Frame each image as the training images were.
@@ -69,13 +83,16 @@ def view_of(classifier: Classifier | Gate, backbone: FeatureExtractor, data: Sel
     for i, (lattice, position) in enumerate(zip(member.maps(features)[-1], batch.positions.tolist())):
         if (images and images.is_cropped(position)) or (batch.index.conditions[i] and not finder.self_cropped):
             continue
-        proposed, shape = candidates(finder.evidence(lattice)), lattice.shape[:2]
+        evidence, shape = finder.evidence(lattice), lattice.shape[:2]
+        proposed = candidates(evidence)
         if proposed and filled_share(proposed[0].box, *shape) >= limit:
             continue
         if images is None:
             view.reframe(i, proposed[0].box if proposed else WHOLE)
             continue
         found = _main_object(classifier, backbone, images.picture(position), proposed)
-        if found and filled_share(found.box, *shape) < limit:
+        if found is None or filled_share(found.box, *shape) >= limit:
+            continue
+        if finder.self_cropped or _is_scene(finder, lattice, evidence, found.box, member.maps(found.features)[-1][0]):
             view.reframe(i, found.box, found)
     return view

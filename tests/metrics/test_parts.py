@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 
 from cbctool.data.photo import Photo, Picture, load
-from cbctool.explain.faithfulness import cells_under, hidden, moved_at_random
+from cbctool.explain.faithfulness import hidden, moved_at_random
+from cbctool.heads.lattice import cells_under
 from cbctool.metrics.parts import REACH, PartScores
 from cbctool.store.collection import OBJECTS, Collection
 
