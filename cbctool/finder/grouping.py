@@ -28,6 +28,7 @@ KNOWN_BACKGROUND = 0.6  # a match
 MAX_GAP = 1.5  # cells of background between two pieces
 OCCLUDER_COST = 0.02  # of such a cell
 MIN_DROP = 0.42  # of an object's side
+MAX_RISE = 0.05  # from the two columns or rows before a cut to the two after it
 DROP_AT_OCCLUDER = 0.7
 """How much more it takes across an occluder, since each visible piece looks a little like a whole object."""
 MIN_DROP_EXPLAINS = 0.1  # of the places' variance about one ramp
@@ -88,6 +89,10 @@ def _within_reach(start: np.ndarray, cost: np.ndarray) -> np.ndarray:
         distance = nearer
 
 
+def _shares(members: np.ndarray) -> np.ndarray:
+    return members / members.sum(0).clip(1)
+
+
 def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray) -> tuple[float, int]:
     """The share of the residual variance that the best drop in place = a + b x - d [x >= cut] explains, and its cut.
 
@@ -104,7 +109,9 @@ def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray) -> t
     norms = np.square(steps).sum(0) + 1e-6
     drops = -(unexplained @ steps) / norms
     needed = MIN_DROP + DROP_AT_OCCLUDER * ndimage.uniform_filter1d(hidden, 3, origin=1)[cuts]
-    allowed = (drops > needed) & (smaller_side >= max(MIN_SIDE_CELLS, MIN_SIDE_SHARE * len(positions)))
+    before, after = (_shares((positions[:, None] - cuts + shift) // 2 == 0) for shift in (2, 0))
+    rises = places @ (after - before) > MAX_RISE  # a ramp that merely levels off fits a drop too
+    allowed = ~rises & (drops > needed) & (smaller_side >= max(MIN_SIDE_CELLS, MIN_SIDE_SHARE * len(positions)))
     explained = allowed * np.square(drops) * norms / (unexplained @ unexplained + 1e-9)
     return float(explained.max()), int(cuts[explained.argmax()])
 

@@ -11,6 +11,8 @@ from torch import Tensor
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
 WHOLE: Box = (0, 0, 1, 1)
+CROP_MARGIN = 0.5
+"""Cells that are kept around an object when a lattice is cropped, so that some background remains to learn from."""
 PEAK_REACH = 0.16  # of the side
 
 
@@ -84,12 +86,22 @@ def as_box(box: Tensor) -> Box:
     return left, top, right, bottom
 
 
-def filled_share(box: Box, height: int, width: int) -> float:
-    """The share of the image under a box that is grown by a cell each way, since edges are no surer than that."""
+def grown(box: Box, height: int, width: int, cells: float) -> Box:
+    """A box with a margin of some of a lattice's cells, inside the image."""
     left, top, right, bottom = box
-    return (min(1, right + 1 / width) - max(0, left - 1 / width)) * (
-        min(1, bottom + 1 / height) - max(0, top - 1 / height)
-    )
+    across, down = cells / width, cells / height
+    return max(0, left - across), max(0, top - down), min(1, right + across), min(1, bottom + down)
+
+
+def area(box: Box) -> float:
+    """The share of the image that a box covers."""
+    left, top, right, bottom = box
+    return (right - left) * (bottom - top)
+
+
+def filled_share(box: Box, height: int, width: int) -> float:
+    """The area of a box that is grown by a cell each way, since its edges are no surer than that."""
+    return area(grown(box, height, width, 1))
 
 
 def within(inner: Box, frame: Box) -> Box:
@@ -99,11 +111,11 @@ def within(inner: Box, frame: Box) -> Box:
     return left + inner[0] * width, top + inner[1] * height, left + inner[2] * width, top + inner[3] * height
 
 
-def cropped(maps: Tensor, boxes: Sequence[Box], mode: str = "bilinear") -> Tensor:
-    """Each image's box, stretched over the whole lattice. (B, H, W, D) -> the same."""
+def cropped(maps: Tensor, boxes: Sequence[Box]) -> Tensor:
+    """Each image's box stretched over the whole lattice, by repeating cells. (B, H, W, D) -> the same."""
     transforms = [
         [[right - left, 0, left + right - 1], [0, bottom - top, top + bottom - 1]] for left, top, right, bottom in boxes
     ]
     planes = maps.permute(0, 3, 1, 2).float()
     grid = F.affine_grid(planes.new_tensor(transforms), list(planes.shape), align_corners=False)
-    return F.grid_sample(planes, grid, mode, "border", align_corners=False).permute(0, 2, 3, 1).to(maps.dtype)
+    return F.grid_sample(planes, grid, "nearest", "border", align_corners=False).permute(0, 2, 3, 1).to(maps.dtype)

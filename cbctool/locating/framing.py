@@ -12,7 +12,7 @@ from cbctool.data.images import Images, Selection
 from cbctool.data.photo import Picture
 from cbctool.finder.finder import CellEvidence, Finder
 from cbctool.finder.grouping import SEED_FLOOR, Candidate, candidates, occluder_odds
-from cbctool.heads.lattice import WHOLE, Box, cells_under, cropped, filled_share
+from cbctool.heads.lattice import CROP_MARGIN, WHOLE, Box, cells_under, cropped, filled_share, grown
 from cbctool.locating.objects import Found, judge, locate_objects
 from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
 from cbctool.store.collection import MASKS, Batch
@@ -43,7 +43,7 @@ class View:
             new = found.features[key] if found else cropped(maps, [frame])
             self.features[key] = self.features[key].slice_scatter(new, start=i, end=i + 1)
         if self.masks is not None:
-            self.masks[i] = cropped(torch.from_numpy(self.masks[i, None, ..., None]), [frame], "nearest")[0, ..., 0]
+            self.masks[i] = cropped(torch.from_numpy(self.masks[i, None, ..., None]), [frame])[0, ..., 0]
 
 
 def _main_object(
@@ -83,12 +83,12 @@ def view_of(classifier: Classifier | Gate, backbone: FeatureExtractor, data: Sel
     for i, (lattice, position) in enumerate(zip(member.maps(features)[-1], batch.positions.tolist())):
         if (images and images.is_cropped(position)) or (batch.index.conditions[i] and not finder.self_cropped):
             continue
-        evidence, shape = finder.evidence(lattice), lattice.shape[:2]
+        evidence, shape = finder.evidence(lattice), (len(lattice), lattice.shape[1])
         proposed = candidates(evidence)
         if proposed and filled_share(proposed[0].box, *shape) >= limit:
             continue
         if images is None:
-            view.reframe(i, proposed[0].box if proposed else WHOLE)
+            view.reframe(i, grown(proposed[0].box, *shape, CROP_MARGIN) if proposed else WHOLE)
             continue
         found = _main_object(classifier, backbone, images.picture(position), proposed)
         if found is None or filled_share(found.box, *shape) >= limit:

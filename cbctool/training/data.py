@@ -10,8 +10,10 @@ import torch
 from cbctool.backbones.backbone import Backbone
 from cbctool.data.images import Images, Stored, StoredImages
 from cbctool.errors import InputError, listing
-from cbctool.heads.lattice import Box, cropped
-from cbctool.store.collection import FEATURES, Batch
+from cbctool.finder.finder import Finder
+from cbctool.finder.grouping import object_lead
+from cbctool.heads.lattice import CROP_MARGIN, Box, cropped, grown
+from cbctool.store.collection import FEATURES, OBJECTS, Batch
 from cbctool.store.index import Index
 from cbctool.store.model import ModelRecord
 from cbctool.store.spec import FeatureSpec
@@ -58,15 +60,16 @@ class TrainingData:
         )
 
 
-def cropped_features(data: TrainingData, boxes: Sequence[Box]) -> Iterator[Batch]:
-    """Where there are no photos to crop, each image's lattices are stretched so that its box fills them."""
-    stored = data.features
+def cropped_features(data: TrainingData, finder: Finder, boxes: Sequence[Box]) -> Iterator[Batch]:
+    """Where there are no photos to crop, each image's lattices are stretched so that its box fills them.
+
+    Little background remains to tell the object from, so the cells that the finder took for it are kept as its outline.
+    """
+    stored, names = data.features, [FEATURES + layer for layer in data.spec.layers]
     for i, box in enumerate(boxes):
-        arrays = {
-            FEATURES + layer: stored.collection.rows(FEATURES + layer, stored.rows[i : i + 1])
-            for layer in data.spec.layers
-        }
-        yield Batch(
-            stored.index[i : i + 1],
-            {name: cropped(torch.from_numpy(maps), [box]).numpy() for name, maps in arrays.items()},
-        )
+        maps = {name: torch.from_numpy(stored.collection.rows(name, [stored.rows[i]])) for name in names}
+        on_object = object_lead(finder.evidence(maps[names[-1]][0].to(finder.concepts))) > 0
+        frames = [grown(box, len(on_object), on_object.shape[1], CROP_MARGIN)]
+        outline = cropped(torch.from_numpy(on_object)[None, ..., None], frames)[..., 0]
+        arrays = {name: cropped(one, frames).numpy() for name, one in maps.items()}
+        yield Batch(stored.index[i : i + 1], arrays | {OBJECTS: 255 * outline.byte().numpy()})

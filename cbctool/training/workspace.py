@@ -19,6 +19,7 @@ from cbctool.finder.finder import Finder
 from cbctool.finder.fitting import fit_finder, object_boxes
 from cbctool.heads.base import FitContext
 from cbctool.heads.dataset import FeatureDataset
+from cbctool.heads.lattice import area
 from cbctool.option_groups.base import Options
 from cbctool.option_groups.common import Compute, Extraction, Reading
 from cbctool.runtime import distributed
@@ -117,7 +118,7 @@ class Workspace:
             return data, finder
         boxes = object_boxes(finder, features)
         del features
-        share = np.median([(right - left) * (bottom - top) for left, top, right, bottom in boxes])
+        share = np.median([area(box) for box in boxes])
         log.info(
             f"these are whole photos, so cropping each to its object, which covers about {100 * share:.0f} % of it"
         )
@@ -127,7 +128,7 @@ class Workspace:
             cut = self._through(data.backbone, data.spec, crops, data.images is not None)
         else:
             meta = {"made_by": data.features.made_by, "skipped": data.features.skipped}
-            collection, _ = self._stored(cropped_features(data, boxes), len(boxes), data.spec, meta)
+            collection, _ = self._stored(cropped_features(data, finder, boxes), len(boxes), data.spec, meta)
             cut = TrainingData(Stored(collection), data.spec)
         cut.label(data.index.classes)
         finder, _ = fit_finder(self.dataset(cut), self.compute.seed, self_cropped=True)

@@ -1,6 +1,6 @@
 """Object and background, on planted features."""
 
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -59,12 +59,14 @@ def test_boxes_find_an_object_that_the_labels_cannot():
 def test_folds_take_the_foreground_that_all_images_chose(cbctool, monkeypatch, options):
     choose = Mock(return_value="none")
     monkeypatch.setattr("cbctool.heads.foreground._choose_source", choose)
-    assert trained(cbctool, options, distinct(3)).settings["foreground_by"] == "none" and choose.call_count == 1
+    assert trained(cbctool, options, distinct(3)).settings["foreground_by"] == "none"
+    assert choose.call_count == 2  # for the finder and for the head
 
 
 def trained(cbctool, options, classes, each=12):
     write_features("train.h5", *scenes(classes, each)[:2])
-    cbctool(f"train train.h5 {options} --epochs 3 --validation 0.5 --device cpu -o m.h5")
+    with patch("cbctool.heads.compnet.head.CompNet.needs_crops", return_value=False):  # the head alone is under test
+        cbctool(f"train train.h5 {options} --epochs 3 --validation 0.5 --device cpu -o m.h5")
     return load_head(read_model("m.h5")).requires_grad_(False)
 
 
