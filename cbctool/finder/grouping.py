@@ -32,7 +32,7 @@ MAX_RISE = 0.05  # from the two columns or rows before a cut to the two after it
 DROP_AT_OCCLUDER = 0.7
 """How much more it takes across an occluder, since each visible piece looks a little like a whole object."""
 MIN_DROP_EXPLAINS = 0.1  # of the places' variance about one ramp
-MIN_SIDE_SHARE, MIN_SIDE_CELLS = 0.08, 4
+MIN_SIDE_SHARE, MIN_SIDE_CELLS, MIN_SIDE_LINES = 0.08, 4, 2  # on each side of a cut
 HALO = 0.2  # of an object's best lead: weaker cells are mostly the background beside it
 BAND = 0.4  # of a box's side
 OUTER_PLACE = 0.3  # what the outer tenth of a whole object's cells reaches
@@ -100,7 +100,9 @@ def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray) -> t
     share at each position.
     """
     ramp = np.stack([np.ones(len(positions)), positions], 1)
-    cuts = np.unique(positions)
+    cuts = np.unique(positions)[MIN_SIDE_LINES : 1 - MIN_SIDE_LINES]
+    if len(cuts) == 0:
+        return 0.0, 0
     steps = (positions[:, None] >= cuts).astype(float)
     smaller_side = np.minimum(steps.sum(0), len(positions) - steps.sum(0))
     both = np.column_stack([places, steps])

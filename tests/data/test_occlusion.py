@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
+from support import arrays_of, noise_photo
 
 from cbctool.data.conditions import BANDS, GRID
 from cbctool.data.occluders import texture_source
@@ -46,3 +49,11 @@ def test_chosen_conditions_textures_and_seed(project):
     assert (grid.rows(PIXELS, [0])[grid.rows(MASKS, [0])] == (1, 2, 3)).all()
     assert project(line).data == project(line).data != project(f"{line} --seed 1").data
     assert "--occluders" in project("occlude test --kind object", status=2).error
+
+
+def test_in_a_whole_photo_the_level_is_a_share_of_the_objects_box(cbctool):
+    noise_photo("a.png", (200, 100))
+    Path("list.csv").write_text("path,label,xmin,ymin,xmax,ymax\na.png,thing,100,0,200,50\n")
+    cbctool("occlude list.csv --no-crop --kind white --level L3 --size 64 -o grid.h5")
+    (mask,) = np.unpackbits(arrays_of("grid.h5")["masks"], axis=-1)
+    assert 0.6 <= mask[:32, 32:].mean() < 0.8 and mask.mean() < 0.5

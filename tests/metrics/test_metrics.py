@@ -77,7 +77,9 @@ def test_classes_are_matched_by_name(project):
         "trousers": whole["trousers"]
     }
     Path("test/sandal").rename("test/zebra")
-    assert "lacks the class zebra" in project("evaluate test -m linear.h5", status=1).error
+    result = project("evaluate test -m linear.h5 --json")
+    assert "lacks the class zebra" in result.err and result.json["unknown"]["per_class"].keys() == {"zebra"}
+    assert result.json["per_class"] == {name: whole[name] for name in ("sneaker", "trousers")}
 
 
 def test_correlation_with_a_given_confusion_matrix(project):
