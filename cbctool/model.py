@@ -58,7 +58,7 @@ class Model(nn.Module):
 
     @property
     def finds_objects(self) -> bool:
-        """Whether it can locate objects and tell unknown images, which a model of cbctool 0.1 cannot."""
+        """Whether it can locate objects and tell unknown images, which a model without a finder cannot."""
         return self.classifier.members[-1].finder is not None
 
     def forward(self, pixels: Tensor) -> Tensor:

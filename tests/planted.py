@@ -36,7 +36,7 @@ COLOURS = {"warm": [0, 1, 2], "cool": [1, 0, 2]}
 
 
 def photo(size, objects=(), occluders=(), seed=0):
-    """For the backbone `pixels`: on blue, each object's box in red or green, shaded from left to right and downwards."""
+    """For the backbone `pixels`: on blue, each object's box in red or green, shaded across and downwards."""
     image = Image.new("RGB", size, BLUE)
     for name, (left, top, right, bottom) in objects:
         down, across = np.meshgrid(np.linspace(0, 90, bottom - top), np.linspace(0, 110, right - left), indexing="ij")

@@ -85,13 +85,13 @@ def test_the_readmes_examples_run(new_user):
     examples = [block for block in blocks("README.md", "sh") if block.startswith("cbctool")]
     output = shell("".join(examples), **new_user).out
     assert all(words in output for words in ("new.jpg\t", "L3-object", "chance_distance"))
-    assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 3
+    assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 4
 
 
 def test_the_python_examples_run(new_user):
     Path("example.py").write_text("".join(blocks("docs/api.md", "python") + blocks("docs/deploying.md", "python")))
     *_, in_torch, in_onnx = lines = shell(f"{sys.executable} example.py", **new_user).out.splitlines()
-    assert len(lines) == 8 and Path("why.png").exists()
+    assert len(lines) == 9 and Path("why.png").exists()
     assert (
         in_torch == "torch.Size([1, 3, 224, 224])" and in_onnx.split()[0] == lines[4].split()[0] == lines[1].split()[0]
     )

@@ -1,5 +1,6 @@
 """The one way from images or stored features to the feature maps that heads are fitted and applied to."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -24,7 +25,8 @@ from cbctool.store.spec import FeatureSpec
 
 ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
 SCENE_ZOOM = 1.5
-MAX_ASPECT = 16
+MAX_ASPECT = 32
+TILE_ASPECT, TILE_STEP = 2.25, 0.75
 Features = Mapping[str, Tensor]
 """Batches of feature maps (B, H, W, D), by fingerprint."""
 
@@ -34,6 +36,18 @@ def scene_lattice(side: int, aspect: float) -> tuple[int, int]:
     aspect = min(aspect, MAX_ASPECT)
     short = max(side, round(SCENE_ZOOM * side / aspect**0.5))
     return short, round(short * aspect)
+
+
+def tiles(short: int, long: int) -> Iterator[tuple[slice, slice]]:
+    """Overlapping windows along a lattice, each with the part of it that is kept: the cells nearest to its middle.
+
+    A transformer mixes all that it sees, so an object in a long panorama would be lost in the rest.
+    """
+    length = min(long, math.ceil(TILE_ASPECT * short))
+    starts = np.linspace(0, long - length, 1 + math.ceil((long - length) / (TILE_STEP * length))).round().astype(int)
+    edges = [0, *((starts[:-1] + starts[1:] + length) // 2), long]
+    for start, first, last in zip(starts, edges, edges[1:]):
+        yield slice(start, start + length), slice(first - start, last - start)
 
 
 class FeatureExtractor(nn.Module):
@@ -95,8 +109,13 @@ class FeatureExtractor(nn.Module):
         side = spec.shapes[layer][0]
         stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size))
         size = (long * stride, short * stride) if across else (short * stride, long * stride)
-        pixels = np.array(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
-        return backbone.features(to_device(pixels[None], self.device))[layer][0].float()
+        pixels = to_device(np.array(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)), self.device)
+        axis, kept = int(across), []
+        for window, part in tiles(short, long):
+            tile = pixels.narrow(axis, window.start * stride, (window.stop - window.start) * stride)
+            lattice = backbone.features(tile[None])[layer][0]
+            kept.append(lattice[:, part] if across else lattice[part])
+        return torch.cat(kept, axis).float()
 
     def check(self, data: Selection) -> None:
         """Refuse, before any work, unreadable photos and features of another space."""

@@ -18,7 +18,7 @@ from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
 from cbctool.store.collection import MASKS, Batch
 
 NEARLY_ALL = 0.9  # of the frame
-GAIN_OVER_OCCLUDER = 0.4
+SLACK, GAIN_OVER_OCCLUDER, GAIN_OVER_OBJECT = 0.06, 0.6, 0.15  # of familiarity
 SURE = 0.5
 """The probability from which an object that shows on the model's own lattice is not looked for on a finer one."""
 
@@ -57,13 +57,16 @@ def _main_object(
 def _is_scene(finder: Finder, lattice: Tensor, evidence: CellEvidence, box: Box, crop: Tensor) -> bool:
     """Whether what lies around a box is the object's surroundings, and neither more of it nor what hides the rest.
 
-    Little there may match the classes, and the more of it could be an occluder, the more the crop must gain.
+    The crop must be about as familiar as the frame. It must gain more if the rest could be an occluder, and much more
+    if the rest matches the classes too.
     """
     around = ~cells_under([box], *lattice.shape[:2])
-    if not around.any() or evidence.classes.max(-1)[around].mean() >= SEED_FLOOR:
+    if not around.any():
         return False
+    needed = -SLACK + GAIN_OVER_OCCLUDER * (1 - around.mean()) * occluder_odds(evidence)[around].mean()
+    needed += GAIN_OVER_OBJECT * (evidence.classes.max(-1)[around].mean() >= SEED_FLOOR)
     whole, cut = finder.familiarity(torch.stack([lattice, crop])).amax(1).tolist()
-    return bool(cut - whole > GAIN_OVER_OCCLUDER * (1 - around.mean()) * occluder_odds(evidence)[around].mean())
+    return bool(cut - whole > needed)
 
 
 @torch.no_grad()

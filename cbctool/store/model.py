@@ -43,7 +43,7 @@ class ModelRecord:
     settings: dict[str, Any] = field(default_factory=dict)
     parameters: dict[str, np.ndarray] = field(default_factory=dict)
     finder: dict[str, np.ndarray] = field(default_factory=dict)
-    """What finds and recognises its objects, whatever the head. Empty in a gate, and in a model of cbctool 0.1."""
+    """What finds and recognises its objects, whatever the head. A gate uses its CompNet's. Older models have none."""
     reliance: np.ndarray = field(default_factory=_no_weights)
     """(classes, parts) in [0, 1]: how much each class relies on each part."""
     measured_on: np.ndarray = field(default_factory=_no_counts)

@@ -33,7 +33,7 @@ def draw(title: str, photo: Image.Image, found: Sequence[Found], classes: Sequen
         left, top, right, bottom = one.box
         hidden = enlarged(one.occlusion, (MAP_SIDE, MAP_SIDE))[..., None] > 0
         axes.imshow(hidden * np.array([*to_rgb(VERMILION), 0.55]), extent=(left, right, bottom, top), aspect="auto")
-        outline(axes, one.box, BLUE, "-" if one.probability >= UNSURE else (0, (2, 1)))
+        outline(axes, one.box, BLUE, "-" if one.probability >= UNSURE else (0, (2, 1)), 2.2)
         tag = {"boxstyle": "square,pad=0.2", "fc": BLUE, "ec": "white", "lw": 0.4}
         axes.text(left, top, str(i + 1), color="white", size=8, weight="bold", va="top", bbox=tag)
         figures = f"probability {100 * one.probability:.0f} %, {100 * one.hidden:.0f} % hidden"

@@ -73,11 +73,11 @@ def reduced(photo: Image.Image, side: int) -> Image.Image:
     return photo.resize((math.ceil(scale * photo.width), math.ceil(scale * photo.height)), reducing_gap=2)
 
 
-def outline(axes: Axes, box: Sequence[float], colour: str, dashes: Any = "-") -> None:
+def outline(axes: Axes, box: Sequence[float], colour: str, dashes: Any = "-", width: float = 1.3) -> None:
     """A box that shows on any photo."""
     left, top, right, bottom = box
-    drawn = Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=1.3, ls=dashes)
-    axes.add_patch(drawn).set_path_effects([withStroke(linewidth=2.4, foreground="white")])
+    drawn = Rectangle((left, top), right - left, bottom - top, fill=False, ec=colour, lw=width, ls=dashes)
+    axes.add_patch(drawn).set_path_effects([withStroke(linewidth=width + 1.1, foreground="white")])
 
 
 class Page:
