@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from cbctool.runtime.files import StrPath
 from cbctool.store.container import Reader, is_hdf5
 from cbctool.store.model import IMPORTED, ModelRecord
 from cbctool.text import clean, read_text
+
+SPATIAL = "reasons on where its components are (spatial reasoning), which cbctool cannot read"
+CLASSIFIERS = ("fc.", "head", "classif", "last_linear.")
 
 
 def _model(tool: str, reliance: np.ndarray, weights: np.ndarray | None = None) -> ModelRecord:
@@ -30,20 +34,39 @@ def _finite(array: np.ndarray, path: StrPath) -> np.ndarray:
 def _keras_cbc(path: StrPath) -> ModelRecord:
     reader = Reader(path)
     names = [name for name in reader.datasets if name.endswith("reasoning_probabilities:0")]
-    if not names or len(shape := reader.datasets[names[0]].shape) != 4 or shape[0] != 2:
+    shape = reader.datasets[names[0]].shape if names else [0]
+    if len(shape) > 4:
+        raise InputError(f"{path} {SPATIAL}")
+    if len(shape) != 4 or shape[0] != 2:
         raise InputError(f"{path} has no reasoning_probabilities of shape (2, replicas, K, C); is it a Keras CBC?")
     a, b = _finite(reader.array(names[0]), path).clip(0, 1).transpose(0, 1, 3, 2)  # each (replicas, C, K)
     return replace(_model("CBC 2019", a.max(0)), parameters={"a": a, "b": b})
 
 
-def _checkpoint(path: StrPath) -> ModelRecord:
+def _last_linear(matrices: dict[str, Any], path: StrPath) -> str:
+    """Of the layers that are named like a classifier, the one that feeds no other. Files do not keep their order."""
+    heads = [name for name in matrices if name.endswith(".weight") and name.startswith(CLASSIFIERS)]
+    heads = [name for name in heads if "pre_logits" not in name and "dist" not in name]
+    last = [
+        name for name in heads if all(len(matrices[name]) != matrices[other].shape[1] for other in {*heads} - {name})
+    ]
+    if len(last) > 1:
+        raise InputError(f"{path} has the classifiers {listing(last)}; save a state dict with only one of them")
+    return last[0] if last else ""
+
+
+def _checkpoint(path: StrPath, classifier: str | None = None) -> ModelRecord:
+    """`classifier` is the name of the last layer, if it is known."""
     from cbctool.backbones.weights import read_state
 
-    matrices = {
-        name: tensor.flatten(1)
-        for name, tensor in read_state(path).items()
-        if tensor.ndim >= 2 and tensor.shape[2:].numel() == 1
-    }
+    state = read_state(path)
+    matrices = {name: one.flatten(1) for name, one in state.items() if one.ndim >= 2 and one.shape[2:].numel() == 1}
+    if any(name.endswith("proto_presence") for name in state):
+        raise InputError(
+            f"{path} is a ProtoPool, whose class weights are on slots and not on prototypes; cbctool cannot read it"
+        )
+    if any(name.endswith("reasoning_probabilities") for name in state.keys() - matrices.keys()):
+        raise InputError(f"{path} {SPATIAL}")
 
     def find(*endings: str) -> np.ndarray | None:
         names = (name for ending in endings for name in matrices if f".{name}".endswith(f".{ending}"))
@@ -56,11 +79,10 @@ def _checkpoint(path: StrPath) -> ModelRecord:
         return _model("PIP-Net", prototype_reliance(weights), np.maximum(weights, 0))
     if (weights := find("last_layer.weight")) is not None:
         return _model("ProtoPNet or CaBRNet", prototype_reliance(weights), weights)
-    # A safetensors file is sorted by name, so the last linear layer is found by what timm and torchvision call it.
-    heads = [name for name in matrices if name.endswith(".weight") and name.startswith(("fc.", "head", "classif"))]
-    heads = [name for name in heads if "pre_logits" not in name and "dist" not in name]
-    if not heads or (weights := find(heads[-1])) is None or len(weights) < 2:
+    last = f"{classifier}.weight" if classifier else _last_linear(matrices, path)
+    if last not in matrices or len(matrices[last]) < 2:
         raise InputError(f"{path} has no class weights that cbctool knows; see cbctool-import(1) for the tools")
+    weights = _finite(matrices[last].float().numpy(), path)
     return _model("linear layer", template_reliance(weights), weights)
 
 
@@ -73,9 +95,11 @@ def import_weights(source: StrPath, classes: StrPath | None) -> ModelRecord:
         raise InputError(f"{source} does not exist; check the path")
     else:
         from cbctool.backbones.presets import find_preset
-        from cbctool.backbones.weights import hub_file
+        from cbctool.backbones.weights import hub_file, pretrained_config
 
-        model = _checkpoint(hub_file(find_preset(os.fspath(source)).model))
+        name = find_preset(os.fspath(source)).model
+        classifiers = pretrained_config(name).classifier
+        model = _checkpoint(hub_file(name), classifiers[0] if isinstance(classifiers, tuple) else classifiers)
         names = wordnet().imagenet if len(model.classes) == len(wordnet().imagenet) else None
     if classes is not None:
         names = wordnet().imagenet if os.fspath(classes) == "imagenet" else _read_names(classes)

@@ -2,10 +2,11 @@
 
 import csv
 import io
+import math
 import os
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import yaml
 from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
 
+Rows = list[tuple[int, list[str]]]
 MAX_TABLE_BYTES = 1 << 30
 MAX_YAML_BYTES = 4 << 20
 MAX_YAML_DEPTH = 8
@@ -40,16 +42,46 @@ def clean(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip())
 
 
-def read_rows(path: StrPath) -> list[tuple[int, list[str]]]:
+def case_twins(names: Iterable[str]) -> list[str]:
+    """Some names that differ only in case, if there are any."""
+    spellings = defaultdict(set)
+    for name in names:
+        spellings[name.casefold()].add(name)
+    return next((sorted(own) for own in spellings.values() if len(own) > 1), [])
+
+
+def number(cell: str, where: str) -> float:
+    """A cell's number, which may have a decimal comma. Not a number if it is none."""
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+        raise InputError(f"{where}: '{cell}' may hold a decimal comma or a thousands mark; write it with neither")
+    try:
+        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
+
+
+def _unguarded(cell: str) -> str:
+    """The inverse of what `format_table` does to a cell."""
+    cell = cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda match: chr(int(match[1], 16)), cell)
+
+
+def read_rows(path: StrPath) -> Rows:
     """The line number and cells of each row that has any, whether tabs, commas or semicolons part them."""
     lines = io.StringIO(read_text(path), newline=None).readlines()
     head = [re.sub(r'"[^"]*"', "", line) for line in lines[:100]]
     votes = Counter({mark: sum(mark in line.strip() for line in head) for mark in "\t;,|"})
     reader = csv.reader(lines, delimiter=votes.most_common(1)[0][0], skipinitialspace=True)
-    rows = []
+    rows, start, marks = [], 1, 0
     try:
         for raw in reader:
-            cells = [cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell for cell in map(str.strip, raw)]
+            swallowed = [line for cell in raw for line in cell.strip().split("\n")[1:]]
+            if any(line.count(reader.dialect.delimiter) >= marks for line in swallowed):
+                raise InputError(
+                    f"{path}, line {start}: a quote is not closed, and takes in the rows after it; close it"
+                )
+            start, marks = reader.line_num + 1, max(marks, len(raw) - 1)
+            cells = [_unguarded(cell.strip()) for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
             if cells and not cells[0].lower().startswith(("sep=", "# ")):
@@ -57,6 +89,12 @@ def read_rows(path: StrPath) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {cause(error)}; is it a CSV or TSV file?") from error
     return rows
+
+
+def _heading(cell: str) -> str:
+    """`Parent_ID` and `parent class` are `parent`, and `Sub-class` is `subclass`."""
+    word = re.sub(r"[\s_-]", "", cell.lower())
+    return re.sub(r"(?<=.)(name|id)$|(?<=parent).+|(?<=child).+", "", word) if word != "wnid" else word
 
 
 def read_pairs(path: StrPath, headers: tuple[set[str], set[str]]) -> list[tuple[str, str]]:
@@ -69,7 +107,7 @@ def read_pairs(path: StrPath, headers: tuple[set[str], set[str]]) -> list[tuple[
         return [(clean(key), clean(value)) for key, value in mapping.items()]
     rows, columns, width = read_rows(path), [0, 1], 2
     for at, (_, cells) in enumerate(rows[:20]):
-        found = [next((i for i, cell in enumerate(cells) if cell.lower() in names), None) for names in headers]
+        found = [next((i for i, cell in enumerate(cells) if _heading(cell) in names), None) for names in headers]
         if found[0] is not None and found[1] is not None:
             rows, columns, width = [row for row in rows[at:] if row[1] != cells], [found[0], found[1]], len(cells)
             break
@@ -120,7 +158,7 @@ def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return value
-        text = printable(value) if delimiter == "\t" else value
+        text = printable(value) if delimiter == "\t" else value.encode(errors="backslashreplace").decode()
         return "'" + text if FORMULA.match(text) else text
 
     out = io.StringIO()
@@ -129,6 +167,11 @@ def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str
 
 
 def distinct_names(short: Sequence[str], long: Sequence[str]) -> list[str]:
-    """The short names, but the long one, or at last a number, wherever two would be the same."""
+    """The short names, but the long one, or at last a number, wherever two would be the same.
+
+    Names end up in pictures, so absolute paths lose the folder that they share.
+    """
+    folders = {os.path.dirname(name) for name in long if os.path.isabs(name)}
+    long = [os.path.relpath(name, os.path.commonpath(folders)) if os.path.isabs(name) else name for name in long]
     names = [name if short.count(name) == 1 else other for name, other in zip(short, long)]
     return [name if names.count(name) == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)]

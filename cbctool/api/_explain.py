@@ -81,7 +81,7 @@ def explain(
     require_choice("format", format, get_args(PlotFormat))
     if output is None and format != "png":
         raise UsageError("--format only applies to pictures; name their folder with -o")
-    sets = [require_images(data, "explain") for data in open_each(images, reading)]
+    sets = [require_images(data, "explain") for data in open_each(images, reading, labels=False)]
     training = Reading(crop=reading.crop, skip_bad=reading.skip_bad)
     library = open_images(train, training, "--train", FITTING) if train else None
     loaded = load_models(models, extraction, compute)

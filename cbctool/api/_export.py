@@ -2,12 +2,13 @@
 
 from cbctool.export import write_onnx
 from cbctool.model import load
-from cbctool.runtime.files import StrPath, check_output, replacing
+from cbctool.runtime.files import StrPath, check_output, replacing, spare_artifact
 from cbctool.runtime.progress import log
 
 
 def export(model: StrPath, output: StrPath, *, weights: StrPath | None = None) -> None:
     """Write a model, backbone included, as one ONNX file. `weights` are the backbone's, in place of the hub's."""
+    spare_artifact(output)
     check_output(output, [model, weights])
     loaded = load(model, "cpu", weights=weights)
     with replacing(output) as path:

@@ -3,26 +3,22 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from cbctool.data.conditions import table_order
 from cbctool.errors import InputError
 from cbctool.runtime.files import StrPath, check_plot
 from cbctool.store.collection import Collection
 from cbctool.store.container import Artifact
 from cbctool.store.description import describe_model
-from cbctool.store.index import UNLABELLED
 from cbctool.store.model import read_model
 
 
 def _describe_collection(collection: Collection) -> dict[str, Any]:
     index = collection.index
-    counts = np.bincount(index.labels[index.labels != UNLABELLED], minlength=len(index.classes))
     conditions = Counter(filter(None, index.conditions))
     return {
         "classes": index.present(),
         "n": len(index),
-        "images_a_class": {name: int(count) for name, count in zip(index.classes, counts) if count},
+        "images_a_class": index.class_counts(),
         "splits": dict(Counter(filter(None, index.splits))),
         "conditions": {name: conditions[name] for name in sorted(conditions, key=table_order)},
         "masks": collection.masked,

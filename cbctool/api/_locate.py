@@ -39,7 +39,7 @@ def locate(
     if format is not None:
         require_choice("format", format, get_args(BoxFormat))
     reading.refuse("masks", "crop", needs="where images are classified; locate always takes the whole photo")
-    sets = [whole_photos(require_images(data, "locate")) for data in open_each(images, reading)]
+    sets = [whole_photos(require_images(data, "locate")) for data in open_each(images, reading, labels=False)]
     (loaded,) = load_models([model], extraction, compute)
     loaded.require_finder("locate objects")
     classes = loaded.classes

@@ -29,7 +29,7 @@ def predict(
     Where classes are wnids, `name` is the readable one.
     """
     checked("top", top, int, low=1)
-    (loaded,), sets = load_models([model], extraction, compute), open_each(data, reading)
+    (loaded,), sets = load_models([model], extraction, compute), open_each(data, reading, labels=False)
     classes = loaded.classes
     names, by_wnid = readable(classes), any(class_wnids(classes))
     for one in sets:

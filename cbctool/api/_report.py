@@ -21,7 +21,7 @@ from cbctool.graph.scg import build, notes, statistics, strongest_first, weaker
 from cbctool.model import Model, load_models
 from cbctool.option_groups.common import DEFAULT_THRESHOLD
 from cbctool.options import Compute, Extraction, GraphOptions, Naming, Reading
-from cbctool.runtime.files import StrPath, check_output, write_bytes
+from cbctool.runtime.files import StrPath, check_output, spare_artifact, write_bytes
 from cbctool.store.description import describe_model
 from cbctool.views import explanation, pages, plots, style, tables
 
@@ -99,6 +99,7 @@ def report(
 ) -> None:
     """Write one HTML page about a model that was trained on `images`, with its results on `test` if that is given."""
     check_output(output, [*as_list(images), *as_list(test or []), model, naming.synsets, naming.hierarchy])
+    spare_artifact(output)
     training = open_images(images, reading, "report", FITTING)
     sets = open_each(test or [], replace(reading, split=None, masks=None), TESTING)
     check_output(output, (file for data in (training, *sets) for file in data.files()))

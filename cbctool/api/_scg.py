@@ -13,7 +13,7 @@ from cbctool.graph.formats import WRITERS
 from cbctool.graph.scg import build, notes, restrict, statistics, strongest_first, weaker
 from cbctool.option_groups.base import checked
 from cbctool.options import Compute, Extraction, GraphFormat, GraphOptions, Naming, Reading
-from cbctool.runtime.files import StrPath, check_output, format_of, write_bytes
+from cbctool.runtime.files import StrPath, check_output, format_of, spare_artifact, write_bytes
 from cbctool.runtime.progress import log
 from cbctool.store.index import named_classes
 from cbctool.store.model import read_model
@@ -71,6 +71,7 @@ def scg(
         reading.refuse("split", "masks", "crop", "skip_bad", needs="with --train")
     if output is not None:
         check_output(output, [*as_list(models), *as_list(train or []), naming.synsets, naming.hierarchy])
+    spare_artifact(output)
     loaded = [read_model(path, parameters=False) for path in as_list(models)]
     if reading.classes:
         loaded = [model.of_classes(np.unique(named_classes(reading.classes, model.classes))) for model in loaded]

@@ -18,6 +18,7 @@ from cbctool.runtime.files import (
     StrPath,
     check_output,
     regular,
+    spare_artifact,
     write_bytes,
 )
 from cbctool.runtime.progress import log, track
@@ -33,6 +34,7 @@ def split(images: Paths, output: StrPath, *, test: float = 0.2, seed: int = 0, r
         raise UsageError(f"--test must be between 0 and 1, not {test}")
     checked("seed", seed, int, low=0)
     check_output(output, as_list(images))
+    spare_artifact(output)
     data = open_images(images, reading, "split")
     if not isinstance(data, PhotoSet):
         raise InputError(f"{data.label} is an artifact, but a list names photos; split the folder that it came from")

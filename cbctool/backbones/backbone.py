@@ -42,7 +42,8 @@ def _token_grid(network: nn.Module, tokens: int, image: tuple[int, int]) -> tupl
     embedding: Any = getattr(network, "patch_embed", None)
     for patches in (tokens - getattr(network, "num_prefix_tokens", 0), tokens, tokens - 1):
         grids = [embedding.dynamic_feat_size(image)] if hasattr(embedding, "dynamic_feat_size") else []
-        grids += [grid for rows in range(1, patches + 1) if _spans(grid := (rows, patches // rows), image)]
+        if patches > 2:  # fewer are the class and distillation tokens
+            grids += [grid for rows in range(1, patches + 1) if _spans(grid := (rows, patches // rows), image)]
         for rows, columns in grids:
             if rows * columns == patches:
                 return rows, columns

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cbctool.backbones.backbone import Backbone, Pixels
 from cbctool.backbones.presets import PIXELS_BACKBONE, find_preset, layer_names
 from cbctool.backbones.weights import digest_weights, hub_file, pretrained_config, read_state
-from cbctool.errors import InputError, UsageError
+from cbctool.errors import InputError, UsageError, cause, listing
 from cbctool.option_groups.common import DEFAULT_BACKBONE, DEFAULT_SIZE, Extraction
 from cbctool.store.spec import FeatureSpec
 
@@ -38,6 +38,16 @@ def _create(name: str, size: int, state: dict[str, Tensor] | None = None) -> nn.
     return model
 
 
+def _loaded(name: str, size: int, state: dict[str, Tensor]) -> nn.Module:
+    """timm leaves what a state lacks as it was initialised, and may rename the rest. What differs twice is random."""
+    network = _create(name, size, state)
+    if (own := network.state_dict()).keys() - state.keys():
+        again = _create(name, size, state).state_dict()
+        if random := [key for key in own if not torch.equal(own[key], again[key])]:
+            raise ValueError(f"they lack {listing(random, 2)}")
+    return network
+
+
 def new_backbone(options: Extraction) -> Backbone:
     """The backbone that extraction options describe."""
     preset, size = find_preset(options.backbone or DEFAULT_BACKBONE), options.size or DEFAULT_SIZE
@@ -50,10 +60,10 @@ def new_backbone(options: Extraction) -> Backbone:
     state = read_state(options.weights or hub_file(name))
     spec = FeatureSpec(name, digest_weights(trunk(state)), size, list(config.mean), list(config.std), {})
     try:
-        network = _create(name, size, state)
+        network = _loaded(name, size, state)
     except (RuntimeError, KeyError, AssertionError, ValueError) as error:
         raise InputError(
-            f"the weights in {options.weights or 'the hub'} do not fit {name} at {size} px; "
+            f"the weights in {options.weights or 'the hub'} do not fit {name} at {size} px ({cause(error)[:100]}); "
             "name their architecture with --backbone, or try another --size"
         ) from error
     backbone = Backbone(network, spec, layers)

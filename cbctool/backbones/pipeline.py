@@ -15,7 +15,7 @@ from cbctool.backbones.matching import merge_specs, require_stored, require_whol
 from cbctool.backbones.resize import warp
 from cbctool.data import photo
 from cbctool.data.images import Images, Selection, Stored, require_readable
-from cbctool.errors import InputError
+from cbctool.errors import InputError, listing
 from cbctool.option_groups.common import Extraction
 from cbctool.runtime.device import batch_size_for, to_device
 from cbctool.runtime.progress import track
@@ -96,7 +96,7 @@ class FeatureExtractor(nn.Module):
         for backbone in self.backbones():
             pixels = np.stack([photo.warp(image, backbone.spec.size) for image in images])
             maps = backbone.features(to_device(pixels, self.device))
-            features |= {backbone.spec.fingerprint(layer): maps[layer] for layer in maps}
+            features |= {backbone.spec.fingerprint(layer): self._numbers(maps[layer]) for layer in maps}
         return features
 
     @torch.no_grad()
@@ -115,7 +115,7 @@ class FeatureExtractor(nn.Module):
             tile = pixels.narrow(axis, window.start * stride, (window.stop - window.start) * stride)
             lattice = backbone.features(tile[None])[layer][0]
             kept.append(lattice[:, part] if across else lattice[part])
-        return torch.cat(kept, axis).float()
+        return self._numbers(torch.cat(kept, axis)).float()
 
     def check(self, data: Selection) -> None:
         """Refuse, before any work, unreadable photos and features of another space."""
@@ -127,8 +127,9 @@ class FeatureExtractor(nn.Module):
 
     def batches(self, data: Selection, description: str = "Scoring") -> Iterator[Batch]:
         """The data's float16 features on the device, by fingerprint, and its masks under MASKS."""
+        batches: Iterator[Batch]
         if isinstance(data, Images):
-            batches = require_readable(self._from_images(data), data.label)
+            batches = map(self._checked, require_readable(self._from_images(data), data.label))
         else:
             assert isinstance(data, Stored)
             batches = self._from_artifact(data)
@@ -139,9 +140,20 @@ class FeatureExtractor(nn.Module):
         (spec,) = self.specs
         names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.layers}
         for batch in _on_host(track(self._from_images(images), "Extracting", len(images), len), self.device):
-            if any(torch.as_tensor(array).amax().isnan() for array in batch.arrays.values()):
-                raise InputError(f"{spec} gives features that are not numbers; check its weights, or use the CPU")
+            self._checked(batch)
             yield replace(batch, arrays={names.get(key, key): np.asarray(array) for key, array in batch.arrays.items()})
+
+    def _checked(self, batch: Batch) -> Batch:
+        for array in batch.arrays.values():
+            self._numbers(torch.as_tensor(array))
+        return batch
+
+    def _numbers(self, maps: Tensor) -> Tensor:
+        if maps.amax().isnan():
+            raise InputError(
+                f"{listing(self.specs)} gives features that are not numbers; check its weights, or use the CPU"
+            )
+        return maps
 
     def images_a_batch(self) -> int:
         """Few on a CPU, where activations should stay in the cache."""

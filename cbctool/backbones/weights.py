@@ -1,5 +1,6 @@
 """Pretrained weights, from the Hugging Face hub or a file. Never random ones, and never through pickle's code."""
 
+import argparse
 import hashlib
 import os
 import pickle
@@ -19,7 +20,10 @@ from cbctool.runtime.progress import log
 
 HUB_FILE = "model.safetensors"
 HUB_PATIENCE = 15  # seconds
-WRAPPERS = ("state_dict", "model_state_dict", "model")
+WRAPPERS = ("state_dict_ema", "state_dict", "model_state_dict", "model")
+"""Where training checkpoints keep their weights. Like timm, this prefers the moving average."""
+PREFIXES = ("module.", "_orig_mod.", "model.")
+"""What DataParallel, torch.compile and Lightning put before every name."""
 
 
 def pretrained_config(name: str) -> Any:
@@ -65,6 +69,16 @@ def _unwrapped(state: Mapping[str, Any]) -> Mapping[str, Any]:
     return state
 
 
+def _unprefixed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Without the prefixes that most names have."""
+    for prefix in PREFIXES:
+        inner = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+        if 2 * len(inner) > len(tensors):
+            beside = {name: tensor for name, tensor in tensors.items() if not name.startswith(prefix)}
+            return _unprefixed(beside | inner)
+    return tensors
+
+
 def read_state(path: StrPath) -> dict[str, Tensor]:
     """The tensors of a safetensors file or a torch checkpoint, loaded as weights only."""
     if not os.path.isfile(path):
@@ -72,7 +86,8 @@ def read_state(path: StrPath) -> dict[str, Tensor]:
     with open(path, "rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     try:
-        state = load_file(path) if is_safetensors else torch.load(os.fspath(path), "cpu", weights_only=True)
+        with torch.serialization.safe_globals([argparse.Namespace]):  # timm's checkpoints hold their arguments
+            state = load_file(path) if is_safetensors else torch.load(os.fspath(path), "cpu", weights_only=True)
     except (pickle.UnpicklingError, SafetensorError, RuntimeError, EOFError, KeyError, IndexError, ValueError) as error:
         if "GLOBAL" in str(error):
             raise InputError(
@@ -81,9 +96,9 @@ def read_state(path: StrPath) -> dict[str, Tensor]:
             ) from error
         raise InputError(f"{path} is not a whole safetensors file or torch checkpoint; copy or `fetch` it") from error
     items = _unwrapped(state).items() if isinstance(state, Mapping) else ()
-    if not (tensors := {str(k).removeprefix("module."): v.detach() for k, v in items if isinstance(v, Tensor)}):
+    if not (tensors := {str(k): v.detach() for k, v in items if isinstance(v, Tensor)}):
         raise InputError(f"{path} holds no named tensors; save a state dict in it")
-    return tensors
+    return _unprefixed(tensors)
 
 
 def digest_weights(state: Mapping[str, Tensor]) -> str:

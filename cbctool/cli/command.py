@@ -75,14 +75,14 @@ def _paths(values: dict[str, Any]) -> Iterator[Path]:
             yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, Path))
 
 
-def _checked(values: dict[str, Any], streams: Streams) -> dict[str, Any]:
+def _checked(values: dict[str, Any], config: Path | None, streams: Streams) -> dict[str, Any]:
     """Test every path before waiting on any pipe, and then turn the pipes into files."""
     for path in _paths(values):
         if str(path) not in STDIN_NAMES and not path.exists():
             raise InputError(f"{path} does not exist; check the path")
     for name in OUTPUTS:
         if values.get(name) or name == "output":
-            check_output(values.get(name), _paths(values))
+            check_output(values.get(name), [*_paths(values), config])
     if values.get("plot") and values.get("output") and values["plot"].resolve() == values["output"].resolve():
         raise UsageError("--plot and -o name the same file; give each its own")
 
@@ -117,7 +117,7 @@ def subcommand(function: Callable[..., None]) -> Callable[..., None]:
         silent = quiet or os.environ.get("RANK", "0") != "0"
         with reporting(f"cbctool {invocation.info_name}", silent), ExitStack() as stack:
             streams = Streams(stack)
-            values = _checked(values, streams)
+            values = _checked(values, config, streams)
             typed = frozenset(name for name in values if _was_typed(invocation, name))
             for name, group in groups.items():
                 given = {item.name: values.pop(item.name) for item in fields(group)}

@@ -35,10 +35,10 @@ def _section(invocation: typer.Context, command: Any, values: Any, where: str) -
     return defaults
 
 
-def apply_config(invocation: typer.Context, path: Path | None) -> None:
+def apply_config(invocation: typer.Context, path: Path | None) -> Path | None:
     """Make a file's values the command's defaults. Every section is checked, so a slip shows at the first stage."""
     if path is None or invocation.resilient_parsing:
-        return
+        return path
     from cbctool.text import read_yaml
 
     if not path.exists() or path.is_dir():
@@ -58,3 +58,4 @@ def apply_config(invocation: typer.Context, path: Path | None) -> None:
         names = {item.name for item in fields(group)}
         defaults |= {name: value for name, value in sections.get(other, {}).items() if name in names}
     invocation.default_map = defaults | sections.get(own, {})
+    return path

@@ -12,11 +12,12 @@ from typing import BinaryIO
 
 from cbctool.cli.terminal import is_terminal
 from cbctool.errors import InputError, UsageError
-from cbctool.runtime.files import StrPath, check_output, scratch
+from cbctool.runtime.files import StrPath, check_output, scratch, spare_artifact, starts_like_hdf5
 from cbctool.runtime.progress import log
 
 STDIN = "standard input"
 STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0")
+MODEL = "the model"
 DEFAULT_MODEL = Path("model.h5")
 
 
@@ -48,9 +49,10 @@ def binary(output: Path | None) -> StrPath:
 
 def textual(output: Path | None, inputs: Iterable[StrPath]) -> None:
     """Refuse a table that would replace one of the inputs, or what may be one of their photos."""
-    from cbctool.data.photo import SUFFIXES
+    from cbctool.data.decoding import SUFFIXES
 
     check_output(output, inputs)
+    spare_artifact(output)
     if output and output.suffix.lower() in SUFFIXES:
         raise UsageError(f"{output} is named like a photo, but the result is a table; name it .tsv or .json")
 
@@ -97,10 +99,19 @@ class Streams:
         """The named inputs, else standard input."""
         return paths or [self.file("-", what)]
 
-    def models(self, paths: Sequence[StrPath] | None, what: str = "the model") -> Sequence[StrPath]:
+    def models(self, paths: Sequence[StrPath] | None, what: str = MODEL) -> Sequence[StrPath]:
         """The models to apply: those named, else a piped one, else ./model.h5."""
-        if paths or (something_piped() and not self.stdin_taken):
-            return self.needed(paths, what)
+        if paths:
+            return paths
+        if something_piped() and not self.stdin_taken:
+            piped = self._stdin(what)
+            if os.path.getsize(piped) == 0:
+                raise InputError(f"{STDIN} is empty: if a command should have written {what} it failed; else use -m")
+            if what == MODEL and not starts_like_hdf5(piped):
+                raise InputError(
+                    f"{STDIN} is not a model; name one with -m, as any command in a `while read` loop must"
+                )
+            return [piped]
         if not DEFAULT_MODEL.exists():
             raise UsageError(f"no model is named or piped, and there is no ./{DEFAULT_MODEL}; name one")
         log.info(f"no model is named or piped, so reading ./{DEFAULT_MODEL}")

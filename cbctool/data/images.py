@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from cbctool.data import photo as photos
-from cbctool.data.photo import BadPhoto, Box, Photo, Picture, warp, warp_mask
+from cbctool.data.decoding import BadPhoto
+from cbctool.data.photo import Box, Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
 from cbctool.runtime.threads import CORES, prefetch
@@ -71,6 +72,10 @@ class Stored(Selection):
             self.name = collection.meta.get("name", self.name)
 
     def identity(self) -> str:
+        return digest_of([self.portable_identity(), self.collection.checksum()])
+
+    def portable_identity(self) -> str:
+        """Without the arrays, which each shard would otherwise have to read whole."""
         return digest_of([self.index.digest(), self.collection.meta])
 
 

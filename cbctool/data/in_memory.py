@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
+from cbctool.data.decoding import flattened, upright
 from cbctool.data.images import Images
-from cbctool.data.photo import Photo, Picture, flattened, load
+from cbctool.data.photo import Photo, Picture, load
 from cbctool.errors import InputError
 from cbctool.store.index import UNLABELLED, Index
 
@@ -41,7 +42,7 @@ def _picture(image: Any) -> Picture:
         image = Image.fromarray(_pixels(image))
     if not isinstance(image, Image.Image):
         raise InputError(f"a {type(image).__name__} is not an image; give {ACCEPTED}")
-    return Picture(flattened(ImageOps.exif_transpose(image))[0], 0)
+    return Picture(flattened(upright(image))[0], 0)
 
 
 def _each(images: Any) -> list[Any]:

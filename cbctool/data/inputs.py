@@ -1,6 +1,7 @@
 """From the paths that a user names to the images or features that a command works on."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -9,19 +10,25 @@ from pathlib import Path
 import numpy as np
 
 from cbctool.data.images import Images, PhotoSet, Selection, Stored, StoredImages, require_images
-from cbctool.data.photo import SUFFIXES, Photo
+from cbctool.data.photo import Photo
 from cbctool.data.readers import read_layout
-from cbctool.data.readers.folders import split_name, with_masks
+from cbctool.data.readers.annotated import UnclearLabels
+from cbctool.data.readers.folders import with_masks
+from cbctool.data.readers.splits import split_name
+from cbctool.data.readers.tree import File, is_photo
 from cbctool.errors import InputError, UsageError, listing, suggestion
 from cbctool.option_groups.common import Reading
 from cbctool.runtime.files import StrPath
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Collection
 from cbctool.store.container import is_hdf5
+from cbctool.store.index import UNLABELLED
+from cbctool.text import case_twins
 
 Paths = StrPath | Sequence[StrPath]
 FITTING = ("train",)
 TESTING = ("test", "val")
+MAX_CLASSES_SHOWN = 50
 EVERYTHING: tuple[str, ...] = ()
 
 
@@ -31,18 +38,21 @@ def as_list(paths: Paths) -> list[StrPath]:
 
 
 def _is_photo(path: StrPath) -> bool:
-    return Path(path).suffix.lower() in SUFFIXES and os.path.isfile(path)
+    return os.path.isfile(path) and is_photo(File(os.fspath(path), str(path)))
 
 
-def open_each(paths: Paths, reading: Reading, splits: tuple[str, ...] = EVERYTHING) -> list[Selection]:
+def open_each(
+    paths: Paths, reading: Reading, splits: tuple[str, ...] = EVERYTHING, *, labels: bool = True
+) -> list[Selection]:
     """A set for each folder, list or artifact, and one for each run of single photos.
 
-    Of a set that has splits, the first of `splits` that it has is taken, unless `reading` names one.
+    Of a set that has splits, the first of `splits` that it has is taken, unless `reading` names one. If `labels`
+    are not needed, a folder is taken even though they cannot be read.
     """
     sets: list[Selection] = []
     for single, run in groupby(as_list(paths), _is_photo):
         named = list(run)
-        sets += [_single_photos(named, reading)] if single else [_open(path, reading) for path in named]
+        sets += [_single_photos(named, reading)] if single else [_open(path, reading, labels) for path in named]
     return [_choose(data, reading, splits) for data in sets]
 
 
@@ -62,6 +72,10 @@ def open_images(paths: Paths, reading: Reading, purpose: str, splits: tuple[str,
 def _photo_set(label: str, photos: list[Photo], reading: Reading) -> PhotoSet:
     if not photos:
         raise InputError(f"{label} holds no photos; name a folder of JPEG or PNG files, with a subfolder a class")
+    if empty := [photo.name for photo in photos if photo.empty]:
+        log.info(f"{label}: no object is annotated in {listing(empty, 3)}, which only `locate` and its score take")
+    if twins := case_twins({photo.label for photo in photos if photo.label}):
+        raise InputError(f"{label} has the classes {listing(twins)}, which differ only in case; merge or rename them")
     if not reading.crop:
         photos = [replace(photo, crop=False) for photo in photos]
     return PhotoSet(label, with_masks(photos, reading.masks) if reading.masks else photos, reading.skip_bad)
@@ -76,7 +90,7 @@ def _single_photos(paths: list[StrPath], reading: Reading) -> PhotoSet:
     return data
 
 
-def _open(path: StrPath, reading: Reading) -> Selection:
+def _open(path: StrPath, reading: Reading, labels: bool) -> Selection:
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist; check the path")
     if is_hdf5(path) or (os.path.isfile(path) and os.path.getsize(path) == 0):
@@ -86,18 +100,29 @@ def _open(path: StrPath, reading: Reading) -> Selection:
         if not reading.crop and any(entry["options"].get("crop") for entry in collection.made_by[:1]):
             raise UsageError(f"--no-crop goes with photos, but {path} is an artifact; pass it when making that")
         return Stored(collection) if collection.spec else StoredImages(collection)
-    photos = read_layout(Path(path))
+    try:
+        photos = read_layout(Path(path))
+    except UnclearLabels as error:
+        if labels:
+            raise
+        photos = error.photos
     data = _photo_set(str(path), photos, reading)
-    if photos[0].path.endswith(name := data.index.names[0]):
-        data.root = photos[0].path.removesuffix(name)
+    if len(data) and data.items[0].path.endswith(name := data.index.names[0]):
+        data.root = data.items[0].path.removesuffix(name)
     return data
 
 
 def _choose(data: Selection, reading: Reading, preferred: tuple[str, ...]) -> Selection:
-    splits = sorted(set(data.index.splits) - {""})
-    split = reading.split and split_name(reading.split)
+    if isinstance(data, Stored) and (shard := data.collection.meta.get("shard")) and shard["count"] > 1:
+        part = f"{data.label} is only shard {shard['number']} of {shard['count']}"
+        if preferred:
+            raise InputError(f"{part}; join them all with `cbctool merge`")
+        log.warning(part)
+    counts = Counter(filter(None, data.index.splits))
+    splits, split = sorted(counts), reading.split and split_name(reading.split)
     if split is None and splits and preferred:
-        split = next((name for name in preferred if name in splits), None)
+        labelled = set(data.index.splits[data.index.labels != UNLABELLED])
+        split = next((name for among in (labelled, splits) for name in preferred if name in among), None)
         if split is None:
             raise InputError(
                 f"{data.label} has no {' or '.join(preferred)} split, only {listing(splits)}; choose one with --split"
@@ -106,7 +131,7 @@ def _choose(data: Selection, reading: Reading, preferred: tuple[str, ...]) -> Se
         if split not in splits:
             raise InputError(f"{data.label} has no split '{split}'; {suggestion(str(split), [*splits, 'all'])}")
         data = data.select(data.index.splits == split)
-        others = "".join(f", not {name}" for name in splits[:8] if name != split)
+        others = "".join(f", not {name} ({counts[name]})" for name in splits[:8] if name != split)
         log.info(f"{data.label}: taking the {split} split ({len(data)} images){others}")
     elif split not in (None, "all"):
         raise InputError(f"{data.label} has no splits; leave out --split, or make some with `cbctool split`")
@@ -115,6 +140,9 @@ def _choose(data: Selection, reading: Reading, preferred: tuple[str, ...]) -> Se
         data.index = data.index.relabelled(data.index.present())
     if len(data) == 0:
         raise InputError(f"{data.label} has no images to take; check --split and --classes")
+    if preferred == FITTING and (classes := data.index.class_counts()):
+        described = listing((f"{name} ({count})" for name, count in classes.items()), MAX_CLASSES_SHOWN)
+        log.info(f"{data.label} has {len(classes)} classes: {described}")
     return data
 
 

@@ -93,7 +93,7 @@ def texture_source(photos: Images | None, size: int) -> Callable[[Random], np.nd
 def load_cutouts(source: Images, tested: Sequence[str], size: int, random: Random) -> list[Image.Image]:
     """RGBA cut-outs of the objects in `source` that have a silhouette and are not of a tested class."""
     index = source.index
-    banned = find_classes([name.casefold() for name in index.classes], [name.casefold() for name in tested]) >= 0
+    banned = find_classes(index.classes, tested) >= 0
     allowed = ~np.append(banned, False)[index.labels]
     if isinstance(source, PhotoSet) and any(outlined := [photo.silhouette is not None for photo in source.photos()]):
         allowed &= outlined

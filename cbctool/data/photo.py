@@ -1,30 +1,20 @@
 """One photo on disk, and how it becomes pixels."""
 
 import hashlib
-import io
 import math
 import os
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageDraw
 
-from cbctool.errors import InputError, cause
+from cbctool.data.decoding import FORMATS, BadPhoto, decoded, decoding, flattened, upright
 
-MAX_PIXELS = 250_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif", ".jp2"}
-SUFFIXES |= {".ppm", ".pgm", ".pbm", ".heic", ".heif"}  # HEIC cannot be read, but must not be passed over in silence
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 Keypoints = tuple[tuple[int, float, float], ...]  # the kind, x and y of each visible one
-
-
-class BadPhoto(InputError):
-    """A photo that --skip-bad may leave out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +29,8 @@ class Photo:
     box: Box | None = None
     mask: str | None = None
     """A picture that is non-zero where the photo is occluded."""
+    mask_within: str | None = None
+    """A picture that is non-zero on the object, if only the part of the mask that is on it counts."""
     silhouette: Callable[[], np.ndarray] | None = None
     """Gives a boolean picture of the object's own pixels."""
     crop: bool = True
@@ -112,46 +104,17 @@ def warp_mask(mask: Image.Image | None, size: int) -> np.ndarray:
     return np.asarray(mask.resize((size, size), Image.Resampling.BOX)) > 127
 
 
-class _PixelLimit:
-    """Pillow has one limit on pixels for the whole process. It is ours only while some thread decodes a photo."""
-
-    def __init__(self) -> None:
-        self.lock, self.decoders = threading.Lock(), 0
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if self.decoders == 0:
-                self.before = Image.MAX_IMAGE_PIXELS
-                Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses twice this
-            self.decoders += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self.lock:
-            self.decoders -= 1
-            if self.decoders == 0:
-                Image.MAX_IMAGE_PIXELS = self.before
-
-
-_pixel_limit = _PixelLimit()
-
-
-@contextmanager
-def _decoding(path: str) -> Iterator[None]:
-    try:
-        with _pixel_limit:
-            yield
-    except Image.DecompressionBombError as error:
-        raise BadPhoto(f"{path} has more than the limit of {MAX_PIXELS:,} pixels; scale it down") from error
-    except Image.UnidentifiedImageError as error:
-        raise BadPhoto(f"cannot read {path}: it is not an image in a known format; convert it to JPEG") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        reason = getattr(error, "strerror", None) or cause(error)
-        raise BadPhoto(f"cannot read {path}: {reason}; replace or remove it") from error
+def polygons_mask(size: tuple[int, int], polygons: list[list[float]]) -> np.ndarray:
+    """A boolean picture of (width, height) that is set inside the polygons, each a flat list of x and y."""
+    image = Image.new("1", size)
+    for polygon in polygons:
+        ImageDraw.Draw(image).polygon(polygon, fill=1)
+    return np.asarray(image)
 
 
 def inspect(photo: Photo) -> None:
     """Find nearly every unreadable file at a small part of the cost of decoding it."""
-    with _decoding(photo.path), open(photo.path, "rb") as file, Image.open(file, formats=FORMATS) as image:
+    with decoding(photo.path), open(photo.path, "rb") as file, Image.open(file, formats=FORMATS) as image:
         if image.format == "PNG":
             image.verify()
             return
@@ -160,21 +123,11 @@ def inspect(photo: Photo) -> None:
             image.load()
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow clips deep greyscale where it should scale it."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    full = 65535 if image.mode != "F" or values.max() > 255 else 255 if values.max() > 1 else 1
-    return Image.fromarray((values * (255 / full)).round().clip(0, 255).astype(np.uint8))
-
-
 def _read_mask(path: str) -> np.ndarray:
-    with _decoding(path), Image.open(path, formats=FORMATS) as image:
+    with decoding(path), Image.open(path, formats=FORMATS) as image:
         lossy = image.format == "JPEG"
-        upright = ImageOps.exif_transpose(image)
-        values = np.atleast_3d(np.asarray(upright))
-    if upright.mode in ("RGBA", "LA"):  # painted on a transparent layer, or opaque throughout
+        values = np.atleast_3d(np.asarray(upright(image)))
+    if image.mode in ("RGBA", "LA"):  # painted on a transparent layer, or opaque throughout
         values = values[..., -1:] if values[..., -1].min() == 0 else values[..., :-1]
     level = values.max(-1)
     return level > (level.max() // 2 if lossy else 0)  # JPEG rings around every edge
@@ -195,25 +148,13 @@ def _clip(photo: Photo, width: int, height: int) -> tuple[int, int, int, int]:
     return box
 
 
-def flattened(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
-    """An image as 8-bit RGB over white, and the silhouette that its transparency gives, if any."""
-    image, outline = _eight_bit(image), None
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        outline = image.getchannel("A") if np.asarray(image)[..., 3].min() < 128 else None
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return image if image.mode == "RGB" else image.convert("RGB"), outline
-
-
 def load(photo: Photo, silhouette: bool = False) -> Picture:
     """Decode a photo. Transparency is the object's silhouette if it has no other."""
-    with _decoding(photo.path):
+    with decoding(photo.path):
         content = Path(photo.path).read_bytes()
-        image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
-        ImageOps.exif_transpose(image, in_place=True)
+        image = decoded(content)
         whole, box = image.size, _clip(photo, *image.size)
         frame = box if photo.crop else (0, 0, *whole)
-        image = _eight_bit(image)
         rgb, outline = flattened(image.crop(frame) if photo.box and photo.crop else image)
 
     def cropped(mask: np.ndarray) -> Image.Image:
@@ -223,13 +164,14 @@ def load(photo: Photo, silhouette: bool = False) -> Picture:
         return (x - frame[0]) / rgb.width, (y - frame[1]) / rgb.height
 
     if silhouette and photo.silhouette:
-        with _decoding(f"the segmentation of {photo.path}"):
+        with decoding(f"the segmentation of {photo.path}"):
             outline = cropped(photo.silhouette())
     digest = int.from_bytes(hashlib.sha256(content).digest()[:8], "big")
+    masks = [cropped(_read_mask(path)) for path in (photo.mask, photo.mask_within) if path]
     return Picture(
         rgb,
         digest,
-        cropped(_read_mask(photo.mask)) if photo.mask else None,
+        reduce(ImageChops.darker, masks) if masks else None,
         outline,
         (*shares(*box[:2]), *shares(*box[2:])) if photo.box else None,
         photo.keypoints and tuple((kind, *shares(x, y)) for kind, x, y in photo.keypoints),

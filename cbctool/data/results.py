@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cbctool.data.images import Images, PhotoSet
-from cbctool.data.readers.table import CORNERS
+from cbctool.data.readers.columns import CORNERS
 from cbctool.errors import UsageError
 from cbctool.store.index import find_classes
 

@@ -11,6 +11,7 @@ import networkx as nx
 import numpy as np
 
 from cbctool.errors import InputError, cause
+from cbctool.graph.scg import MAX_EDGES
 from cbctool.runtime.files import StrPath
 from cbctool.text import read_text
 
@@ -35,7 +36,7 @@ def to_gml(graph: nx.Graph) -> str:
         return '"' + escaped.encode("ascii", "xmlcharrefreplace").decode() + '"'
 
     ids = {node: i for i, node in enumerate(graph)}
-    lines = [pairs({key: value}) for key, value in graph.graph.items()]
+    lines = [pairs({key: value}) for key, value in ({"directed": 0} | graph.graph).items()]
     lines += [f"node [ {pairs({'id': ids[node], 'label': node} | data)} ]" for node, data in graph.nodes(data=True)]
     lines += [f"edge [ {pairs({'source': ids[u], 'target': ids[v]} | data)} ]" for u, v, data in graph.edges(data=True)]
     return "graph [\n" + "".join(f"  {line}\n" for line in lines) + "]\n"
@@ -101,6 +102,8 @@ def read_graph(path: StrPath) -> nx.Graph:
         raise InputError(
             f"{path} is not a model or a GML, GraphML or JSON graph ({reason}); make one with scg"
         ) from error
+    if graph.number_of_edges() > MAX_EDGES:
+        raise InputError(f"{path} has more than the limit of {MAX_EDGES:,} edges; score a part of it")
     graph.remove_edges_from(list(nx.selfloop_edges(graph)))
     for node, data in graph.nodes(data=True):
         data["label"] = str(data.get("label", data.get("name", node)))

@@ -1,17 +1,21 @@
 """Class names: how they are shown, and which synsets they stand for."""
 
+import difflib
 import json
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from cbctool.errors import InputError
+from cbctool.errors import InputError, listing
 from cbctool.graph.wordnet import word_key, wordnet
 from cbctool.runtime.files import StrPath
+from cbctool.runtime.progress import log
 from cbctool.store.index import class_key
 from cbctool.text import printable, read_pairs
 
-SYNSET_HEADERS = ({"class", "label", "name", "class name"}, {"synset", "wnid", "wordnet"})
+SURELY_IMAGENET = 100  # classes, all named as ImageNet's are
+KIN, CLEARLY_CLOSER = 5, 3  # steps up to a common ancestor
+SYNSET_HEADERS = ({"class", "label", "name"}, {"synset", "wnid", "wordnet"})
 
 
 class Unresolved(InputError):
@@ -56,6 +60,40 @@ def _imagenet_senses(name: str) -> list[str]:
     return exact or [wnid for wnid, names in spellings.items() if name.lower() in map(str.lower, names)]
 
 
+def _remoteness(wnid: str, others: set[str]) -> int:
+    """How many of a synset's ancestors the nearest of others lacks."""
+    net = wordnet()
+    return min((len(net.ancestors(wnid) - net.ancestors(other)) for other in others), default=0)
+
+
+def _likely_imagenet(senses: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Among a few classes, a name keeps all its senses if its usual one is closer kin to another than ImageNet's."""
+    if len(senses) >= SURELY_IMAGENET:
+        return senses
+    checked = {}
+    for name, wnids in senses.items():
+        others = {wnid for other, own in senses.items() if other != name for wnid in own}
+        every = _all_senses(name.split(",")[0])
+        usual, imagenets = _remoteness(every[0], others), _remoteness(wnids[0], others)
+        checked[name] = every if usual <= min(KIN, imagenets - CLEARLY_CLOSER) else wnids
+    return checked
+
+
+def _all_senses(name: str) -> list[str]:
+    return [wnid for _, wnid in sorted(wordnet().senses.get(word_key(name), {}).items())]
+
+
+def _check_keys(mapping: dict[str, str], used: set[str], unmapped: list[str]) -> None:
+    """One file may serve several sets of classes, so only a key that is nearly the name of one is an error."""
+    spare = [key for key in mapping if key not in used]
+    spelt = {name.casefold(): name for name in unmapped}
+    for key in spare:
+        if close := difflib.get_close_matches(key.casefold(), spelt, 1, 0.75):
+            raise InputError(f"--synsets names '{key}', which is no class; did you mean '{spelt[close[0]]}'?")
+    if spare and unmapped:
+        log.warning(f"--synsets names {listing(spare)}, which is no class, and not {listing(unmapped)}")
+
+
 def resolve(classes: Sequence[tuple[str, str | None]], mapping: dict[str, str]) -> list[str]:
     """The wnid of each (name, wnid or None), never by guessing.
 
@@ -66,9 +104,12 @@ def resolve(classes: Sequence[tuple[str, str | None]], mapping: dict[str, str]) 
         mapping.get(class_key(name)) or mapping.get(wnid or "") or net.exact(wnid or name) for name, wnid in classes
     ]
     names = [name for (name, _), wnid in zip(classes, known) if wnid is None]
+    keys = [{class_key(name), wnid or ""} for name, wnid in classes]
+    _check_keys(
+        mapping, set().union(*keys), [name for (name, _), own in zip(classes, keys) if not own & mapping.keys()]
+    )
     senses = {name: _imagenet_senses(name) for name in names}
-    if not all(senses.values()):
-        senses = {name: [w for _, w in sorted(net.senses.get(word_key(name), {}).items())] for name in names}
+    senses = _likely_imagenet(senses) if all(senses.values()) else {name: _all_senses(name) for name in names}
     if unclear := {name: wnids for name, wnids in senses.items() if len(wnids) != 1}:
         raise Unresolved(
             _template(unclear, {name: wnid for (name, _), wnid in zip(classes, known) if wnid and mapping})

@@ -11,10 +11,14 @@ from cbctool.graph.pairs import MAX_CLASSES
 from cbctool.graph.wordnet import wordnet
 from cbctool.option_groups.common import Naming
 from cbctool.store.index import class_key
-from cbctool.text import read_pairs
+from cbctool.text import case_twins, read_pairs
 
 ROOT = "(root)"
 MAX_DEPTH = 1000
+HEADERS = (
+    {"child", "children", "class", "subclass", "subcategory", "label", "name", "hyponym", "fine", "node"},
+    {"parent", "parents", "superclass", "supercategory", "category", "group", "hypernym", "coarse"},
+)
 
 
 class Taxonomy:
@@ -64,12 +68,16 @@ def place(classes: Sequence[tuple[str, str | None]], naming: Naming) -> Taxonomy
         return Taxonomy(resolve(classes, read_synsets(naming.synsets)), wordnet().parents, wordnet().synset)
     if naming.synsets:
         raise UsageError("--synsets is for WordNet and --hierarchy replaces it; give one of them")
-    pairs = read_pairs(naming.hierarchy, ({"child"}, {"parent"}))
+    pairs = read_pairs(naming.hierarchy, HEADERS)
     tree = nx.DiGraph([(class_key(child), class_key(parent)) for child, parent in pairs])
+    if twins := case_twins(tree):
+        raise InputError(f"{naming.hierarchy} has {listing(twins)}, which differ only in case; spell them alike")
     if not nx.is_directed_acyclic_graph(tree):
         raise InputError(f"{naming.hierarchy}: '{nx.find_cycle(tree)[0][0]}' is its own ancestor; break the loop")
     nodes = [wnid if wnid and wnid in tree else class_key(name) for name, wnid in classes]
     if missing := [node for node in nodes if node not in tree]:
         raise InputError(f"{naming.hierarchy} lacks the class {listing(missing)}; add a row of child and parent")
+    if not any(tree.out_degree[node] for node in nodes):
+        raise InputError(f"{naming.hierarchy} gives no class a parent; put the child first, or the header parent,child")
     tree.add_edges_from([(node, ROOT) for node, parents in tree.out_degree if parents == 0])
     return Taxonomy(nodes, lambda node: list(tree.successors(node)), str)

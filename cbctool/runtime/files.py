@@ -8,7 +8,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
 from cbctool.errors import InputError, UsageError
 from cbctool.option_groups.common import PlotFormat
@@ -16,11 +17,35 @@ from cbctool.option_groups.common import PlotFormat
 StrPath = str | os.PathLike[str]
 
 
+HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+OPEN_FILES: WeakKeyDictionary[Any, Path] = WeakKeyDictionary()
+"""Readers that keep a file open for as long as they live, and its path. Each has a `close`."""
+
+
+def remove_folder(folder: Path) -> None:
+    """Close what is open in it first: Windows and NFS cannot remove an open file."""
+    for reader, path in list(OPEN_FILES.items()):
+        if path.is_relative_to(folder.absolute()):
+            reader.close()
+    shutil.rmtree(folder)
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A folder under TMPDIR that is gone afterwards."""
-    with tempfile.TemporaryDirectory(prefix="cbctool-") as folder:
-        yield Path(folder)
+    folder = Path(tempfile.mkdtemp(prefix="cbctool-"))
+    try:
+        yield folder
+    finally:
+        remove_folder(folder)
+
+
+def starts_like_hdf5(path: StrPath) -> bool:
+    """Whether a path is a file with HDF5's signature."""
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(HDF5_SIGNATURE)) == HDF5_SIGNATURE
 
 
 def is_stdout(target: StrPath | None) -> bool:
@@ -48,6 +73,12 @@ def check_output(target: StrPath | None, inputs: Iterable[StrPath | None] = ()) 
     for other in inputs if os.path.isfile(written) else ():
         if other and os.path.exists(other) and os.path.samefile(written, other):
             raise InputError(f"{other} is both an input and the output; write to another name")
+
+
+def spare_artifact(target: StrPath | None) -> None:
+    """Refuse to replace an artifact with something that is none."""
+    if (path := regular(target)) and starts_like_hdf5(path):
+        raise InputError(f"{target} is an artifact, and this result is not one; write to another name")
 
 
 def format_of(target: StrPath | None) -> str:
@@ -84,7 +115,8 @@ def replacing(target: StrPath | None) -> Iterator[Path]:
 
 
 def write_bytes(target: StrPath | None, content: bytes) -> None:
-    """Replace `target` with `content`, whole or not at all."""
+    """Replace `target` with `content`, whole or not at all. It is not an artifact."""
+    spare_artifact(target)
     with replacing(target) as path:
         path.write_bytes(content)
 
@@ -99,15 +131,35 @@ def resume_folder(target: StrPath | None, key: str) -> Iterator[Path | None]:
     if (path := regular(target)) is None:
         yield None
         return
+    from filelock import FileLock, Timeout
+
     root = path.with_name(path.name + ".resume")
-    folder = root / key
-    folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def claimed(folder: Path) -> Iterator[None]:
+        with FileLock(lock := folder.with_suffix(".lock"), blocking=False):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    lock.unlink()
+
+    (folder := root / key).mkdir(parents=True, exist_ok=True)
     try:
-        yield folder
-        shutil.rmtree(root)
+        with claimed(folder):
+            try:
+                yield folder
+                for other in {*root.glob("*/")} - {folder}:
+                    with suppress(Timeout), claimed(other):  # a run that is still going keeps its own
+                        remove_folder(other)
+                remove_folder(folder)
+            finally:
+                with suppress(OSError):  # only if nothing was saved
+                    folder.rmdir()
+    except Timeout as error:
+        raise InputError(f"another run is making {target} from the same input; wait for it, or stop it") from error
     finally:
-        with suppress(OSError):  # only if nothing was saved
-            folder.rmdir()
+        with suppress(OSError):
             root.rmdir()
 
 
@@ -117,3 +169,4 @@ def check_plot(plot: StrPath | None, inputs: Iterable[StrPath | None]) -> None:
         if format_of(plot) not in get_args(PlotFormat):
             raise UsageError(f"--plot {plot} must end in .png, .svg or .pdf")
         check_output(plot, inputs)
+        spare_artifact(plot)

@@ -1,6 +1,7 @@
 """Images and features artifacts: an index, and large arrays with one chunk an image."""
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -117,6 +118,15 @@ class Collection(Artifact):
         if array.dtype == np.float16 and array.size and (array.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
             raise InputError(f"{self.label} holds features that are not finite; extract them again")
         return np.unpackbits(array, axis=-1, count=self.mask_width).astype(bool) if name == MASKS else array
+
+    def checksum(self) -> int:
+        """Of all its large arrays. Two artifacts of the same photos and options differ here if their boxes did."""
+        total = 0
+        with self.guard():
+            for dataset in (self.datasets[name] for name in self.array_names if name in self.datasets):
+                for row in range(len(dataset)):  # a row is a chunk, whose last four bytes are its own checksum
+                    total = zlib.crc32(dataset.id.read_direct_chunk((row, *[0] * (dataset.ndim - 1)))[1][-4:], total)
+        return total
 
     def batches(self, size: int = 16) -> Iterator[Batch]:
         """Everything, in order."""

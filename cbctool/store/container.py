@@ -16,7 +16,7 @@ import h5py
 import numpy as np
 
 from cbctool.errors import InputError, cause
-from cbctool.runtime.files import StrPath
+from cbctool.runtime.files import OPEN_FILES, StrPath, starts_like_hdf5
 from cbctool.store.migrations import migrated
 
 FORMAT = "cbctool"
@@ -34,10 +34,21 @@ HDF5_FAULTS = (OSError, KeyError, RuntimeError, ValueError, TypeError, IndexErro
 
 def is_hdf5(path: StrPath) -> bool:
     """Whether a path is a file that starts like HDF5, or is named like it."""
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return file.read(8) == b"\x89HDF\r\n\x1a\n" or Path(path).suffix.lower() in (".h5", ".hdf5")
+    return starts_like_hdf5(path) or (os.path.isfile(path) and Path(path).suffix.lower() in (".h5", ".hdf5"))
+
+
+def _opened(path: StrPath) -> h5py.File:
+    """Without a lock, which many network file systems lack. Within a process, HDF5 wants all opens of a file alike."""
+    try:
+        return h5py.File(os.fspath(path), "r", locking=False, rdcc_nbytes=0)
+    except OSError as error:
+        if "already open for write" in str(error):
+            raise InputError(
+                f"{path} is open for writing in another program; close it there, or if that crashed run `h5clear -s`"
+            ) from error
+        if "locking" not in str(error):
+            raise
+        return h5py.File(os.fspath(path), "r", rdcc_nbytes=0)
 
 
 class Writer:
@@ -96,11 +107,16 @@ class Reader:
             raise InputError(f"{path} is not a cbctool artifact; name an .h5 file that cbctool wrote")
         self.datasets: dict[str, h5py.Dataset] = {}
         with self.guard():
-            self.file = h5py.File(os.fspath(path), "r", locking=False, rdcc_nbytes=0)
+            self.file = _opened(path)
+            OPEN_FILES[self] = Path(path).absolute()
             self.identify()
             self._walk()
             if sum(dataset.nbytes for dataset in self.datasets.values()) > os.path.getsize(path):
                 raise ValueError("it declares more data than it holds")
+
+    def close(self) -> None:
+        """Otherwise the file stays open until nothing refers to this."""
+        self.file.close()
 
     def identify(self) -> None:
         """Refuse a file of the wrong format before looking inside. Any HDF5 file will do here."""

@@ -23,15 +23,15 @@ def digest_of(value: Any) -> str:
 
 def class_key(name: str) -> str:
     """What two spellings of one class have in common: accents composed, and VOC's word for COCO's."""
-    name = unicodedata.normalize("NFC", name)
+    name = unicodedata.normalize("NFC", name.strip())
     return SYNONYMS.get(name, name)
 
 
 def find_classes(names: Iterable[str], among: Sequence[str]) -> np.ndarray:
-    """Each name's position in `among`, or -1. The exact name wins over a synonym."""
+    """Each name's position in `among`, or -1. The exact name wins over a synonym, or one in another case."""
     exact = {name: i for i, name in enumerate(among)}
-    loose = {class_key(name): i for i, name in enumerate(among)}
-    return np.array([exact.get(name, loose.get(class_key(name), -1)) for name in names], np.int64)
+    loose = {class_key(name.casefold()): i for i, name in enumerate(among)}
+    return np.array([exact.get(name, loose.get(class_key(name.casefold()), -1)) for name in names], np.int64)
 
 
 def same_classes(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
@@ -83,11 +83,16 @@ class Index:
         """The classes that have images."""
         return [self.classes[label] for label in np.unique(self.labels) if label != UNLABELLED]
 
-    def relabelled(self, classes: Sequence[str], owner: str = "the model") -> "Index":
+    def class_counts(self) -> dict[str, int]:
+        """How many images each class has, of those that have any."""
+        counts = np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.classes))
+        return {name: int(count) for name, count in zip(self.classes, counts) if count}
+
+    def relabelled(self, classes: Sequence[str]) -> "Index":
         """The same rows, labelled by position in `classes`. Classes are matched by name."""
         present = self.present()
         if missing := [name for name, found in zip(present, find_classes(present, classes)) if found < 0]:
-            raise InputError(f"{owner} lacks the class {listing(missing)}; choose classes it has with --classes")
+            raise InputError(f"the model lacks the class {listing(missing)}; choose classes it has with --classes")
         positions = np.append(find_classes(self.classes, classes), UNLABELLED)
         return replace(self, classes=list(classes), labels=positions[self.labels])
 
@@ -100,7 +105,7 @@ class Index:
         if (missing := self.labels == UNLABELLED).any():
             raise InputError(
                 f"{source}: {missing.sum()} images have no class, such as {self.names[missing][0]}; "
-                "put each in a folder named after its class, or give a list with labels"
+                "put each in a folder named after its class, or write a CSV list with the header path,label"
             )
 
 

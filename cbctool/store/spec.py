@@ -31,7 +31,7 @@ class FeatureSpec:
     @property
     def network(self) -> str:
         """A digest of all but the layers: spaces that share it can be extracted in one pass."""
-        return digest_of([self.weights_digest, self.size, self.mean, self.std])
+        return digest_of([self.backbone.partition(".")[0], self.weights_digest, self.size, self.mean, self.std])
 
     def fingerprint(self, layer: str) -> str:
         """Features belong together when this is the same, whichever images made them."""

@@ -102,9 +102,7 @@ class Workspace:
                 yield batch
 
         write_collection(path, noted(), most, spec and replace(spec, weights={}), meta)
-        collection = Collection(path)
-        self.stack.callback(collection.file.close)
-        return collection, np.concatenate(positions)
+        return Collection(path), np.concatenate(positions)
 
     def with_finder(self, data: TrainingData, crop: bool | None) -> tuple[TrainingData, Finder]:
         """The labelled data, cropped to its objects if `crop` says so, and a finder that is fitted to it.

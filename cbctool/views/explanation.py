@@ -17,7 +17,7 @@ from cbctool.explain.patches import crop
 from cbctool.heads.base import Part, Region
 from cbctool.heads.lattice import Box
 from cbctool.views.masks import REGION_COLOURS, enlarged, region_mask
-from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, Page, outline, reduced, short, styled
+from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, Page, file_title, outline, reduced, short, styled
 
 WIDTH, GAP, MARGIN = 3.5, 0.35, 0.2
 SCENE, PHOTO, ROW, THUMBNAIL, LINE = 1.6, 2.4, 0.6, 0.54, 0.17
@@ -226,7 +226,7 @@ def draw(title: str, picture: Picture, columns: Sequence[ClassExplanation]) -> F
     width = len(columns) * (WIDTH + GAP) - GAP
     key = _key(columns, width)
     page = Page(width + 2 * MARGIN, bottom + 0.135 * len(key) + 0.35)
-    page.text(MARGIN, 0.1, short(title, 40 * len(columns)), size=8, color=GREY)
+    page.text(MARGIN, 0.1, file_title(title, 40 * len(columns)), size=8, color=GREY)
     for i, case in enumerate(columns):
         left, (small, size) = MARGIN + i * (WIDTH + GAP), fitted[case.frame]
         middle, inset = left + WIDTH / 2, left + (WIDTH - size[0]) / 2

@@ -10,7 +10,7 @@ from PIL import Image
 from cbctool.graph.names import readable
 from cbctool.locating.objects import Found
 from cbctool.views.masks import enlarged
-from cbctool.views.style import BLUE, GREY, VERMILION, Page, outline, reduced, short, styled
+from cbctool.views.style import BLUE, GREY, VERMILION, Page, file_title, outline, reduced, short, styled
 
 AREA, MAX_SIDE, MIN_WIDTH, MARGIN, LINE = 27.0, 16.0, 5.0, 0.15, 0.18  # inches
 MAP_SIDE = 128
@@ -25,7 +25,7 @@ def draw(title: str, photo: Image.Image, found: Sequence[Found], classes: Sequen
     width, height, names = max(0.3, scale * photo.width), max(0.3, scale * photo.height), readable(list(classes))
     below = 0.35 + height + 0.1
     page = Page(max(width, MIN_WIDTH) + 2 * MARGIN, below + LINE * (len(found) + 1) + MARGIN)
-    page.text(MARGIN, 0.1, short(title, 70), size=8, color=GREY)
+    page.text(MARGIN, 0.1, file_title(title, 70), size=8, color=GREY)
     axes = page.axes(MARGIN, 0.35, width, height)
     axes.imshow(reduced(photo, round(160 * max(width, height))), extent=(0, 1, 1, 0), aspect="auto")
     axes.set_autoscale_on(False)

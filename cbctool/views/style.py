@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from io import BytesIO
@@ -65,6 +66,11 @@ def short(text: object, most: int = 28) -> str:
     """A user's text on one line of bounded length. The middle goes, because names often differ at their ends."""
     line = printable(text)
     return line if len(line) <= most else f"{line[: most - most // 3 - 1]}…{line[-(most // 3) :]}"
+
+
+def file_title(path: str, most: int) -> str:
+    """A photo's name for a picture, which is passed on and so holds no absolute path."""
+    return short(os.path.basename(path) if os.path.isabs(path) else path, most)
 
 
 def reduced(photo: Image.Image, side: int) -> Image.Image:

@@ -1,3 +1,4 @@
+import argparse
 import shutil
 from pathlib import Path
 
@@ -147,3 +148,42 @@ def test_the_tensor_warp_is_pillows(size):
     pixels = np.random.default_rng(0).integers(60, 200, (*size, 3), np.uint8)
     ours = warp(torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255, 48)[0].permute(1, 2, 0)
     np.testing.assert_allclose(255 * ours, Image.fromarray(pixels).resize((48, 48), Image.Resampling.BICUBIC), atol=1.3)
+
+
+@pytest.mark.parametrize("prefix", ["model.", "_orig_mod.", "module._orig_mod.", "timm"])
+def test_weights_load_however_training_wrapped_them(tmp_path, weights, prefix):
+    state = load_file(weights("test_resnet"))
+    checkpoint = {"state_dict": {prefix + name: value for name, value in state.items()} | {"loss.weight": PIXELS}}
+    if prefix == "timm":
+        checkpoint = {"state_dict": state, "args": argparse.Namespace(lr=0.1), "epoch": 3}
+    torch.save(checkpoint, tmp_path / "w.pth")
+    ours, clean = (
+        new_backbone(Extraction("test_resnet", [], 64, w)) for w in (tmp_path / "w.pth", weights("test_resnet"))
+    )
+    assert torch.equal(ours(PIXELS)["last"], clean(PIXELS)["last"])
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_weights_that_would_leave_a_random_network_are_refused(project, weights, kept):
+    state = load_file(weights("test_resnet"))
+    torch.save({("" if i < kept * len(state) else "net.") + name: state[name] for i, name in enumerate(state)}, "w.pth")
+    assert (
+        "they lack" in project("extract-features test --backbone test_resnet --weights w.pth -o f.h5", status=1).error
+    )
+
+
+def test_two_architectures_with_the_same_weights_are_two_spaces():
+    first, second = (FeatureSpec(name, "same", 64, [0], [1], {"last": [2, 2, 8]}) for name in ("gelu.a", "quickgelu.a"))
+    assert not first.holds(second) and first.fingerprint("last") != second.fingerprint("last")
+
+
+def test_a_backbone_that_gives_only_its_class_tokens_is_refused(project, weights):
+    for name in ("pit_ti_224", "pit_ti_distilled_224"):
+        line = f"extract-features test --backbone {name} --weights {weights(name)} -o f.h5"
+        assert "no spatial feature map" in project(line, status=1).error
+
+
+@pytest.mark.parametrize("command", ["predict", "evaluate", "locate", "explain"])
+def test_features_that_are_not_numbers_give_no_answer(project, monkeypatch, command):
+    monkeypatch.setattr("cbctool.backbones.backbone._storable", lambda maps: maps.half() * torch.nan)
+    assert "not numbers" in project(f"{command} test -m cbc.h5", status=1).error

@@ -1,12 +1,16 @@
 """Photos and folders as people have them."""
 
 import shutil
+import struct
 import unicodedata
+import zlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from support import assert_same_arrays, noise_photo
 
 from cbctool.data.inputs import FITTING, TESTING, open_data
@@ -23,7 +27,46 @@ def rotated(path):
     GREY.rotate(90, expand=True).save(path, exif=exif, quality=98)
 
 
+def deep(bits, dtype):
+    return Image.fromarray((np.asarray(GREY) / 255 * (2**bits - 1)).round().astype(dtype)).save
+
+
+def deep_colour(path, bits):
+    """Pillow cannot write 16-bit RGB."""
+    values = (np.asarray(GREY.convert("RGB")) / 255 * (2**bits - 1)).round().astype(">u2")
+    rows = b"".join(b"\0" + row.tobytes() for row in values)
+    chunks = [
+        (b"IHDR", struct.pack(">2I5B", *GREY.size, 16, 2, 0, 0, 0)),
+        (b"IDAT", zlib.compress(rows)),
+        (b"IEND", b""),
+    ]
+    packed = (
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data)) for kind, data in chunks
+    )
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(packed))
+
+
+def mistyped(path):
+    """Turned, and with text where the resolution unit should be a number."""
+    entries = [(0x0112, 3, 1, b"\x06\0\0\0"), (0x0128, 2, 4, b"abc\0"), (0x011A, 2, 4, b"72d\0")]
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x03\0" + b"".join(struct.pack("<HHI4s", *entry) for entry in entries) + bytes(4)
+    GREY.rotate(90, expand=True).save(path, exif=exif, quality=98)
+
+
+def heic(path):
+    pillow_heif.from_pillow(GREY.convert("RGB")).save(path, quality=100)
+
+
 SAVED = {
+    **{f"{bits}-bit.png": deep(bits, np.uint16) for bits in (8, 10, 12, 14)},
+    **{f"{bits}-bit-colour.png": partial(deep_colour, bits=bits) for bits in (12, 16)},
+    **{f"{bits}-bit-in-32.tif": deep(bits, np.int32) for bits in (8, 12, 16, 24)},
+    "12-bit-floats.tif": deep(12, np.float32),
+    "floats.tif": Image.fromarray(np.asarray(GREY, np.float32) / 255).save,
+    "mistyped.jpg": mistyped,
+    "iphone.HEIC": heic,
+    "plain.avif": lambda path: GREY.convert("RGB").save(path, quality=100),
+    "camera.MPO": lambda path: GREY.save(path, "JPEG", quality=98),
     "grey.png": GREY.save,
     "palette.png": GREY.convert("P").save,
     "cmyk.jpg": lambda path: GREY.convert("RGB").convert("CMYK").save(path, quality=98),
@@ -45,6 +88,19 @@ def test_every_kind_of_photo_gives_the_same_pixels(tmp_path, name):
     data = open_data(tmp_path, Reading())
     data.inspect()
     np.testing.assert_allclose(np.asarray(data.picture(0).rgb), np.asarray(GREY.convert("RGB")).astype(int), atol=3)
+
+
+def test_floats_just_above_one_are_highlights(tmp_path):
+    Image.fromarray(np.array([[0.2, 1.02]], np.float32)).save(tmp_path / "a.tif")
+    assert np.asarray(load(Photo(str(tmp_path / "a.tif"), "")).rgb)[0, :, 0].tolist() == [51, 255]
+
+
+def test_a_colour_profile_is_applied_and_a_damaged_one_is_not(tmp_path):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
+    for profile, expected in ((swapped, (30, 200, 90)), (srgb, (200, 30, 90)), (b"damaged", (200, 30, 90))):
+        Image.new("RGB", (4, 4), (200, 30, 90)).save(tmp_path / "a.png", icc_profile=profile)
+        assert load(Photo(str(tmp_path / "a.png"), "")).rgb.getpixel((0, 0)) == pytest.approx(expected, abs=2)
 
 
 def test_transparency_is_white_whatever_hides_under_it(tmp_path):

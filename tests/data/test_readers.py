@@ -175,3 +175,61 @@ def test_split_is_stratified_and_keeps_copies_together(project):
     test, train = (open_data("lists/all.csv", Reading(), splits) for splits in (TESTING, FITTING))
     assert np.bincount(test.index.labels).tolist() == [10, 5, 5] and len(train) == 60
     assert not {test.picture(i).digest for i in range(20)} & {train.picture(i).digest for i in range(60)}
+
+
+def test_an_occluder_counts_only_on_the_object_where_the_set_has_its_outline():
+    root = "pascal3d+_occ"
+    write(f"{root}/bus_imagenet_occ.txt", "n1_0\n")
+    noise_photo(f"{root}/busLEVELONE/n1_0.JPEG")
+    left, top = np.zeros((2, 30, 40), np.uint8)
+    left[:, :16], top[:16] = 255, 255
+    for name, mask in (
+        ("busLEVELONE_mask_object/n1_0.JPEG", left),
+        ("0_old_masks/bus_imagenet_occludee_mask/n1_0.png", top),
+    ):
+        Path(root, name).parent.mkdir(parents=True)
+        Image.fromarray(mask).save(Path(root, name))
+    np.testing.assert_array_equal(open_data(root, Reading()).picture(0).mask, left & top)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path,label,bbox_x1,bbox_y1,bbox_x2,bbox_y2,partition\na.png,cat,10,5,30,25,Train\nb.png,dog,0,0,9,9,test\n",
+        "image_id,breed,x_center,y_center,w,h,is_train\na,cat,20,15,20,20,1\nb,dog,5,5,4,4,0\n",
+        "file,class,cx,cy,width,height,set\na.png,cat,0.5,0.5,0.5,0.66666,training\nb.png,dog,.5,.5,1,1,val\n",
+        'path,label,x,y,w,h,split,note\na.png,cat,10,5,20,20,train,"two,\nlines"\nb.png,dog,0,0,9,9,test,\n',
+    ],
+)
+def test_boxes_and_splits_under_other_headings(content):
+    noise_photo("a.png")
+    noise_photo("b.png")
+    write("list.csv", content)
+    (photo,) = open_data("list.csv", Reading(), FITTING).photos()
+    assert (photo.path, photo.label, photo.box) == ("./a.png", "cat", pytest.approx((10, 5, 30, 25), abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('path,label\na.png,"cat\nb.png,dog\nc.png,dog\n', "line 2: a quote is not closed"),
+        ('path,label\na.png,cat\n"b.png,dog\nc.png,"dog"\nd.png,cat\n', "line 3: a quote is not closed"),
+        ("path,label,x,y,w,h\na.png,cat,0.5,0.52,0.8,0.7\n", "pixels, not shares"),
+        ("path,label,split\na.png,cat,train\nb.png,cat,trian\n", "line 3: there is a split 'trian'"),
+        ("path,label,bbox\na.png,cat,1 2 3 4\n", "a box needs"),
+        ("path,cat,dog\na.png,1,1\n", "the classes cat, dog"),
+        ("path,label\na.png,Cat\nb.png,cat\n", "differ only in case"),
+        ("a.png cat 1 2 30 40\n", "no header"),
+    ],
+)
+def test_a_list_that_would_be_misread_is_refused(content, words):
+    write("list.csv", content)
+    with pytest.raises(InputError, match=words):
+        open_data("list.csv", Reading())
+
+
+def test_split_lists_a_name_that_is_not_utf8(cbctool):
+    for name in ("V\udcf6gel/a\udcff.png", "V\udcf6gel/b.png", "cat/c.png", "cat/d.png"):
+        noise_photo(f"photos/{name}", seed=len(name) + ord(name[-5]))
+    cbctool("split photos -o list.csv")
+    assert sorted(summary("list.csv")) == sorted(summary("photos"))

@@ -74,3 +74,32 @@ def test_weights_that_stand_out_give_their_edge_and_no_other(cbctool, key):
     torch.save({key: torch.cat([weights.T, 0 * weights.T]) if "reasoning" in key else weights}, "weights.pth")
     cbctool("import weights.pth -o m.h5")
     assert [edge[:2] for edge in edges(cbctool)] == [("3", "7")]
+
+
+def test_the_last_layer_is_the_one_that_feeds_no_other(cbctool):
+    torch.save({"classifier.10.weight": WEIGHTS, "classifier.3.weight": torch.randn(4, 9)}, "weights.pth")
+    cbctool("import weights.pth -o m.h5")
+    np.testing.assert_array_equal(read_model("m.h5").class_weights, WEIGHTS)
+
+
+def test_a_timm_model_gives_the_classifier_that_its_configuration_names(cbctool, monkeypatch):
+    torch.save({"last_linear.weight": WEIGHTS, "head.weight": torch.randn(7, 5)}, "weights.pth")
+    monkeypatch.setattr("cbctool.backbones.weights.hub_file", lambda name: "weights.pth")
+    cbctool("import inception_v4 -o m.h5")
+    np.testing.assert_array_equal(read_model("m.h5").class_weights, WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        ({"proto_presence": torch.ones(3, 4, 2), "last_layer.weight": WEIGHTS}, "ProtoPool"),
+        (
+            {"_classification.reasoning_probabilities": torch.ones(8, 3, 7, 7), "fc.weight": WEIGHTS},
+            "spatial reasoning",
+        ),
+        ({"head_a.weight": WEIGHTS, "head_b.weight": torch.ones(5, 4)}, "head_a.weight, head_b.weight"),
+    ],
+)
+def test_what_cannot_be_read_is_refused_by_name(cbctool, state, words):
+    torch.save(state, "weights.pth")
+    assert words in cbctool("import weights.pth -o m.h5", status=1).error

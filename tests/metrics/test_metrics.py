@@ -91,3 +91,8 @@ def test_correlation_with_a_given_confusion_matrix(project):
         ours[classes.index(pair["true"]), classes.index(pair["predicted"])] = pair["share"]
     people = np.array([[0.7, 0.3, 0], [0.15, 0.8, 0.05], [0, 0, 1]])
     assert result["confusion_correlation"]["all"] == pytest.approx(np.corrcoef(ours.ravel(), people.ravel())[0, 1])
+
+
+def test_a_count_that_may_have_a_thousands_mark_is_not_guessed(project):
+    Path("people.csv").write_text(',sandal,sneaker\nsandal,"1,234",5\nsneaker,2,900\n')
+    assert "thousands mark" in project("evaluate test -m cbc.h5 --compare people.csv", status=1).error

@@ -7,7 +7,7 @@ import typer
 
 from cbctool import api
 from cbctool.cli.command import Json, Output, argument
-from cbctool.cli.streams import Streams
+from cbctool.cli.streams import Streams, textual
 from cbctool.cli.terminal import show, show_json
 
 
@@ -31,6 +31,7 @@ def run(
     """
     from cbctool.views.tables import summary_table
 
+    textual(output, [])
     described = api.info(artifact or streams.file("-", "the artifact"), plot=plot)
     if as_json:
         return show_json(described, output)

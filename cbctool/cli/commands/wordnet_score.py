@@ -7,11 +7,10 @@ import typer
 
 from cbctool import api
 from cbctool.cli.command import MODEL_HELP, Json, Output, Seed, argument, model_option
-from cbctool.cli.streams import Streams
+from cbctool.cli.streams import Streams, textual
 from cbctool.cli.terminal import show, show_json
 from cbctool.errors import UsageError
 from cbctool.options import GraphOptions, Naming
-from cbctool.runtime.files import check_output
 
 
 def run(
@@ -48,7 +47,7 @@ def run(
     if source and model:
         raise UsageError("name one graph or model, not two")
     (chosen,) = streams.models([path for path in (source, model) if path], "the graph or model")
-    check_output(output, [chosen])
+    textual(output, [chosen])
     result = api.wordnet_score(chosen, sweep=sweep, edges=edges, plot=plot, seed=seed, options=options, naming=naming)
     if as_json:
         return show_json(result, output)

@@ -1,23 +1,19 @@
-"""Data set layouts. Each reader returns None for a path that does not have its layout."""
+"""Data set layouts."""
 
 from pathlib import Path
 
 from cbctool.data.photo import Photo
-from cbctool.data.readers import coco, cub, folders, occluded_vehicles, table, voc
+from cbctool.data.readers import annotated, coco, cub, occluded_vehicles, table
 
-READERS = (
-    coco.read,
-    table.read,
-    cub.read,
-    voc.read,
-    occluded_vehicles.read_pascal,
-    occluded_vehicles.read_coco,
-)
+FIXED_LAYOUTS = (cub.read, occluded_vehicles.read_pascal, occluded_vehicles.read_coco)
+"""Each returns None for a folder that does not have its layout."""
 
 
 def read_layout(path: Path) -> list[Photo]:
-    """The photos that a folder or a list names. A folder with no other layout is read as plain folders."""
-    for reader in READERS:
+    """The photos that a folder, a list or a COCO file names."""
+    if not path.is_dir():
+        return coco.read_file(path) if path.suffix.lower() == ".json" else table.read_file(path)
+    for reader in FIXED_LAYOUTS:
         if (photos := reader(path)) is not None:
             return photos
-    return folders.read(path)
+    return annotated.read(path)

@@ -1,81 +1,126 @@
 """COCO instances: an image an object, crowds left out."""
 
 import json
+import os
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
 
-from cbctool.data.photo import Photo
-from cbctool.data.readers.folders import split_name
-from cbctool.errors import InputError, cause
+from cbctool.data.photo import Photo, polygons_mask
+from cbctool.data.readers.splits import split_in
+from cbctool.data.readers.tree import File, Tree
+from cbctool.errors import InputError, cause, listing
+from cbctool.runtime.progress import log
 from cbctool.text import clean, read_text
 
-
-def _silhouette(size: tuple[int, int], polygons: list[list[float]]) -> np.ndarray:
-    image = Image.new("1", size)
-    for polygon in polygons:
-        ImageDraw.Draw(image).polygon(polygon, fill=1)
-    return np.asarray(image)
+KEYS = {"images", "annotations", "categories"}
 
 
-def read(path: Path) -> list[Photo] | None:
-    """An instances file, or a folder with `instances*.json` in it or in its `annotations` folder."""
-    if path.is_file():
-        return _read_file(path, None) if path.suffix.lower() == ".json" else None
-    files = sorted([*path.glob("instances*.json"), *path.glob("annotations/instances*.json")])
-    if not files:
-        return None
-    present = [file for file in files if any(folder.is_dir() for folder in _folders(file)[:4])]
-    return [photo for file in present or files for photo in _read_file(file, _split(file))]
+def _silhouette(size: tuple[int, int], segmentation: Any) -> np.ndarray:
+    """Polygons, or run lengths as a list or in COCO's compressed form."""
+    if isinstance(segmentation, dict):
+        from pycocotools import mask
+
+        listed = isinstance(segmentation["counts"], list)
+        return (
+            np.asarray(mask.decode(mask.frPyObjects(segmentation, *segmentation["size"]) if listed else segmentation))
+            > 0
+        )
+    return polygons_mask(size, segmentation)
 
 
-def _part(file: Path) -> str:
-    return file.stem.removeprefix("instances").strip("_")
-
-
-def _split(file: Path) -> str:
-    return split_name(re.sub(r"\d+$", "", _part(file)))
-
-
-def _folders(file: Path) -> list[Path]:
-    """Where the photos of `instances_val2017.json` may be, those named after it first."""
-    bases = (file.parent, file.absolute().parent.parent)
-    return [base / name for name in (_part(file), f"images/{_part(file)}", "images", "") for base in bases]
-
-
-def _read_file(file: Path, split: str | None) -> list[Photo]:
-    photos = []
+def _document(file: File) -> dict[str, Any] | None:
+    """None for JSON of another kind."""
     try:
-        document = json.loads(read_text(file))
+        document = json.loads(read_text(file.path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file.path} is not a COCO instances file ({cause(error)}); check that it is whole"
+        ) from error
+    return document if isinstance(document, dict) and document.keys() >= KEYS else None
+
+
+def _speaks_of_coco(file: File) -> bool:
+    with open(file.path, "rb") as opened:
+        return bool(re.search(rb'"(images|annotations|categories)"', opened.read(1 << 16).replace(b"\0", b"")))
+
+
+def _objects(file: File, document: dict[str, Any], tree: Tree) -> list[Photo]:
+    """Empty if none of its photos is in the tree."""
+    try:
         images = {image["id"]: image for image in document["images"]}
+        found = {key: tree.find(image["file_name"], file) for key, image in images.items()}
+        if not any(found.values()):
+            return []
+        files = {
+            key: one or File(str(tree.root / (name := images[key]["file_name"])), name) for key, one in found.items()
+        }
         classes = {category["id"]: clean(category["name"]) for category in document["categories"]}
-        sample = [image["file_name"] for image in document["images"][:20]]
-        folder = next((f for f in _folders(file) if any((f / name).is_file() for name in sample)), None)
-        if folder is None:
-            raise InputError(
-                f"cannot find the photos of {file}; put them in images/ or {_part(file) or '.'}/ beside it"
-            )
-        ids = {name: number for number, name in classes.items()}
-        for item in document["annotations"]:
+        ids, split = {name: number for number, name in classes.items()}, split_in(file.stem)
+        # CVAT marks every mask as a crowd. It gives each annotation attributes, which COCO's own crowds lack.
+        kept = [item for item in document["annotations"] if not item.get("iscrowd") or "attributes" in item]
+        kept = kept or document["annotations"]
+        photos = []
+        for item in kept:
             x, y, width, height = map(float, item["bbox"])
-            if item.get("iscrowd") or width <= 0 or height <= 0:
-                continue
-            image, polygons = images[item["image_id"]], item.get("segmentation")
-            outline = None
-            if polygons and isinstance(polygons, list):
-                outline = partial(_silhouette, (image["width"], image["height"]), polygons)
-            path, name = str(folder / image["file_name"]), f"{image['file_name']}#{item['id']}"
-            box = (x, y, x + width, y + height)
-            label = classes[item["category_id"]]
-            photos.append(
-                Photo(path, name, label, split or "", box=box, silhouette=outline, coco_ids=(image["id"], ids))
+            image, (path, name) = images[item["image_id"]], files[item["image_id"]]
+            outline = item.get("segmentation") and partial(
+                _silhouette, (image["width"], image["height"]), item["segmentation"]
             )
-        for key in images.keys() - {item["image_id"] for item in document["annotations"]}:
-            name = images[key]["file_name"]
-            photos.append(Photo(str(folder / name), name, split=split or "", empty=True, coco_ids=(key, ids)))
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not a COCO instances file ({cause(error)}); check that it is whole") from error
+            if width > 0 and height > 0:
+                label, box = classes[item["category_id"]], (x, y, x + width, y + height)
+                photos.append(
+                    Photo(
+                        path,
+                        f"{name}#{item['id']}",
+                        label,
+                        split,
+                        box=box,
+                        silhouette=outline or None,
+                        coco_ids=(image["id"], ids),
+                    )
+                )
+        crowds, flat = len(document["annotations"]) - len(kept), len(kept) - len(photos)
+        shown = {photo.path for photo in photos}
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{file.path} is not a COCO instances file ({cause(error)}); check that it is whole"
+        ) from error
+    for count, kind in ((crowds, "crowds"), (flat, "boxes without area")):
+        if count:
+            log.info(f"{file.path}: leaving out {count} {kind}")
+    empty = (
+        Photo(*one, split=split, empty=True, coco_ids=(key, ids)) for key, one in files.items() if one.path not in shown
+    )
+    return [*photos, *empty]
+
+
+def read_tree(tree: Tree) -> list[Photo]:
+    """The objects of every COCO file in a tree. Beside `instances` files, no others are read."""
+    files = tree.with_suffix(".json")
+    files = [file for file in files if file.stem.startswith("instances")] or list(filter(_speaks_of_coco, files))
+    photos, sources = [], dict[str, File]()
+    for file in files:
+        if (document := _document(file)) is None:
+            continue
+        if not (objects := _objects(file, document, tree)):
+            log.warning(f"passing over {file.path}, none of whose photos is in {tree.root}")
+        if twice := {sources[one.path].name for one in objects if sources.setdefault(one.path, file) != file}:
+            raise InputError(f"{file.path} annotates the same photos as {listing(twice)}; name the file to read")
+        photos += objects
     return photos
+
+
+def read_file(path: Path) -> list[Photo]:
+    """One COCO file, whose photos are below its own folder or else below the one above."""
+    if (document := _document(File(str(path), path.name))) is None:
+        raise InputError(f"{path} is not a COCO instances file: it lacks one of {listing(sorted(KEYS))}")
+    for root in (path.parent, Path(os.path.normpath(path.parent / ".."))):
+        file = File(str(path), Path(os.path.relpath(path, root)).as_posix())
+        if objects := _objects(file, document, Tree(root)):
+            return [replace(photo, split="") for photo in objects]
+    raise InputError(f"cannot find the photos of {path}; put them in images/ beside it")

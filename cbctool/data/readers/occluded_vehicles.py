@@ -21,8 +21,13 @@ def _find(root: Path, inner: str, *endings: str) -> tuple[Path, list[str]]:
 
 
 def _pascal_class(root: Path, label: str) -> Iterator[Photo]:
+    outlines = root / "0_old_masks" / f"{label}_imagenet_occludee_mask"
+
     def photo(name: str, split: str, condition: str = "", mask: Path | None = None) -> Photo:
-        return Photo(str(root / name), name, label, split, condition, mask=str(mask) if mask else None)
+        within = str(outlines / f"{mask.stem}.png") if mask and outlines.is_dir() else None
+        return Photo(
+            str(root / name), name, label, split, condition, mask=str(mask) if mask else None, mask_within=within
+        )
 
     for key in _ids(root / f"{label}_imagenet_train.txt"):
         yield photo(f"TRAINING_DATA/{label}_imagenet/{key}.JPEG", "train")

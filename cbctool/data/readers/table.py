@@ -1,104 +1,149 @@
-"""A CSV or TSV list with the columns path and label, and optionally a box, split, condition and mask."""
+"""A table with a row a photo or an object: its path or id, its label, and any box, split, condition and mask."""
 
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
-from cbctool.data.photo import SUFFIXES, Box, Photo
-from cbctool.data.readers.folders import composed, split_name
-from cbctool.errors import InputError
-from cbctool.text import clean, format_table, read_rows
+from cbctool.data.decoding import SUFFIXES, upright_size
+from cbctool.data.photo import Box, Photo
+from cbctool.data.readers.columns import CENTRED, CORNERS, FLAGS, Layout, column, layout_of
+from cbctool.data.readers.splits import misspelt, split_name
+from cbctool.data.readers.tree import File, Tree, composed
+from cbctool.errors import InputError, listing
+from cbctool.text import Rows, clean, format_table, number, read_rows
 
-ALIASES = {
-    "path": ("file", "filename", "filepath", "image", "imagepath", "photo"),
-    "label": ("class", "classname", "category"),
-    "split": ("set", "subset"),
-    "xmin": ("x1", "left"),
-    "ymin": ("y1", "top"),
-    "xmax": ("x2", "right"),
-    "ymax": ("y2", "bottom"),
-    "width": ("w",),
-    "height": ("h",),
-}
-COLUMNS = {alias: name for name, aliases in ALIASES.items() for alias in aliases}
-CORNERS = ("xmin", "ymin", "xmax", "ymax")
-EXTENT = ("x", "y", "width", "height")
+Find = Callable[[str], File | None]
+"""From a name in a table to its photo."""
+HEADER_ROWS = 20
+ENDINGS = "|".join(suffix[1:] for suffix in SUFFIXES)
+LABEL_WITH_BOXES = re.compile(r"(\S+)( \d+){4}( \1( \d+){4})*")
+YES, NO = ("1", "true", "yes"), ("0", "false", "no")
 
 
-def _column(heading: str) -> str:
-    word = re.sub(r"[\s_-]", "", heading.lower())
-    return COLUMNS.get(word, word)
+def _named_like_a_photo(cell: str) -> bool:
+    return os.path.splitext(cell)[1].lower() in SUFFIXES
 
 
-def read(path: Path) -> list[Photo] | None:
-    """The rows of a list. Paths are relative to the list's folder, else to the working one."""
-    if not path.is_file():
-        return None
+def _spaced(line: str, find: Find) -> list[str]:
+    """A line whose cells are parted by spaces, which a path and a label may hold too."""
+    if len(line.split()) == 1 or _named_like_a_photo(line) or find(line):
+        return [line]
+    if match := re.fullmatch(rf"(.+?\.(?:{ENDINGS}))\s+(.+)", line, re.IGNORECASE):
+        return [match[1], *(match[2].split() if re.search(r"\s[\d.]+$", match[2]) else [match[2]])]
+    return line.split()
+
+
+def header_and_rows(path: Path | str, find: Find) -> tuple[list[str] | None, Rows]:
+    """Titles above the header, and repeats of it, are left out."""
     rows = read_rows(path)
-    at = next((i for i, (_, cells) in enumerate(rows[:20]) if "path" in map(_column, cells)), None)
-    if at is not None:
-        header = rows[at][1]
-        columns, rows = list(map(_column, header)), [row for row in rows[at:] if row[1] != header]
-    elif rows and os.path.splitext(rows[0][1][0])[1].lower() in SUFFIXES and all(len(c) <= 2 for _, c in rows):
-        columns = ["path", "label"]
-    else:
-        raise InputError(f"{path} is not a photo, an artifact or a list; a list starts with the header path,label")
-    box = next((names for names in (CORNERS, EXTENT, (*CORNERS[:2], *EXTENT[2:])) if {*names} <= {*columns}), ())
-    if not box and {*columns} & {*CORNERS, "x", "y", "box", "bbox"}:
-        raise InputError(f"{path}: a box needs the columns {','.join(CORNERS)} or {','.join(EXTENT)}")
-    if repeated := [name for name in ("path", "label", "split", *box) if columns.count(name) > 1]:
-        raise InputError(f"{path} has two columns for the {repeated[0]}; rename or remove one")
+    if all(len(cells) == 1 for _, cells in rows):
+        rows = [(line, _spaced(cells[0], find)) for line, cells in rows]
+    first = rows[:HEADER_ROWS]
+    at = next((i for name in ("path", "id") for i, (_, cells) in enumerate(first) if name in map(column, cells)), None)
+    if at is None and len(rows) > 1 and not (_named_like_a_photo(name := rows[0][1][0]) or find(name)):
+        at = 0 if find(rows[1][1][0]) else None
+    if at is None:
+        return None, rows
+    return rows[at][1], [row for row in rows[at:] if row[1] != rows[at][1]]
+
+
+def _headless(rows: Rows, source: str, boxes: bool) -> list[str]:
+    """A path and a label. Further columns could be anything, so they pass only where a name is the label."""
+    width = max((len(cells) for _, cells in rows), default=0)
+    if width > 2 and (boxes or all(cells[1].isdecimal() for _, cells in rows if len(cells) > 1)):
+        raise InputError(f"{source} has {width} columns and no header; start it with one such as path,label")
+    return ["path", "label", *[""] * (width - 2)]
+
+
+def _label(row: dict[str, str], cells: list[str], layout: Layout, where: str) -> str | None:
+    if len(marked := [name for i, name in layout.one_hot.items() if cells[i : i + 1] in (["1"], ["1.0"])]) > 1:
+        raise InputError(f"{where}: the photo has the classes {listing(marked)}; a classifier takes one a row")
+    label = clean(marked[0] if marked else row.get("label", ""))
+    return match[1] if (match := LABEL_WITH_BOXES.fullmatch(label)) else label or None
+
+
+def _split(row: dict[str, str], where: str) -> str:
+    for flag in FLAGS.keys() & row.keys():
+        if row[flag].lower() not in (*YES, *NO):
+            raise InputError(f"{where}: '{row[flag]}' must be 1 or 0, to say which split the photo is in")
+        return FLAGS[flag][row[flag].lower() in YES]
+    if meant := misspelt(split := split_name(row.get("split", ""))):
+        raise InputError(f"{where}: there is a split '{split}'; did you mean '{meant}'?")
+    return split
+
+
+def _box(row: dict[str, str], columns: Sequence[str], path: str, where: str) -> Box | None:
+    cells = [row.get(name, "") for name in columns]
+    if not any(cells):
+        return None
+    values = [number(cell, where) for cell in cells]
+    if not all(map(math.isfinite, values)):
+        raise InputError(f"{where}: the box ({'; '.join(cells)}) must be four plain numbers, in pixels")
+    if max(values) <= 1 and columns == CENTRED:
+        values = [value * side for value, side in zip(values, upright_size(path) * 2)]
+    x, y, third, fourth = values
+    left, top = (x - third / 2, y - fourth / 2) if columns == CENTRED else (x, y)
+    box = (left, top, third, fourth) if columns == CORNERS else (left, top, left + third, top + fourth)
+    if max(values) < 2 or box[2] <= max(box[0], 0) or box[3] <= max(box[1], 0):
+        raise InputError(f"{where}: the box ({'; '.join(cells)}) is empty; give it as pixels, not shares")
+    return box
+
+
+def photos_of(path: Path | str, header: list[str] | None, rows: Rows, find: Find, boxes: bool = True) -> list[Photo]:
+    """A photo for each row. Without `boxes`, any that the table has are passed over."""
+    layout = layout_of(header or _headless(rows, str(path), boxes), [cells for _, cells in rows], str(path), boxes)
     photos = []
+
+    def located(name: str) -> File:
+        return find(name) or File(os.path.join(os.path.dirname(path), name), composed(name))
+
     for line, cells in rows:
-        row, where = dict(zip(columns, cells)), f"{path}, line {line}"
-        if len(cells) > len(columns) or not row.get("path"):
-            raise InputError(f"{where}: expected {', '.join(columns)}; put quotes around a name that holds a comma")
+        row, where = dict(zip(layout.columns, cells)), f"{path}, line {line}"
+        if len(cells) > len(layout.columns) or not row.get("path"):
+            expected = ", ".join(layout.columns)
+            raise InputError(f"{where}: expected {expected}; put quotes around a name that holds a comma")
+        file = located(row["path"])
         photos.append(
             Photo(
-                path=_locate(row["path"], path.parent),
-                name=composed(row["path"].replace("\\", "/")),
-                label=clean(row.get("label", "")) or None,
-                split=split_name(row.get("split", "")),
+                *file,
+                label=_label(row, cells, layout, where),
+                split=_split(row, where),
                 condition=row.get("condition", ""),
-                box=_box(row, box, where),
-                mask=_locate(row["mask"], path.parent) if row.get("mask") else None,
+                box=_box(row, layout.box, file.path, where),
+                mask=located(row["mask"]).path if row.get("mask") else None,
             )
         )
-    if "split" in columns and len({bool(photo.split) for photo in photos}) > 1:
+    if len({bool(photo.split) for photo in photos}) > 1:
         line = next(line for (line, _), photo in zip(rows, photos) if not photo.split)
         raise InputError(f"{path}, line {line}: the split is empty; give every row one")
     return photos
 
 
-def _locate(name: str, folder: Path) -> str:
-    slashed = name.replace("\\", "/")
-    spellings = (name, slashed, composed(slashed), unicodedata.normalize("NFD", slashed))
-    places = (os.path.join(base, spelling) for base in (folder, "") for spelling in spellings)
-    return next(filter(os.path.exists, places), os.path.join(folder, name))
+def read_file(path: Path) -> list[Photo]:
+    """A list that was named. Paths are relative to its folder, else to the working one; ids are looked for below it."""
+    tree = cache(lambda: Tree(path.parent))
 
+    def find(name: str) -> File | None:
+        slashed = name.replace("\\", "/")
+        spellings = (name, slashed, composed(slashed), unicodedata.normalize("NFD", slashed))
+        places = (os.path.join(base, spelling) for base in (path.parent, "") for spelling in spellings)
+        if place := next(filter(os.path.isfile, places), None):
+            return File(place, composed(slashed))
+        is_partial = "/" not in slashed or not _named_like_a_photo(name)
+        return tree().find(name, File(str(path), path.name)) if is_partial else None
 
-def _box(row: dict[str, str], columns: Sequence[str], where: str) -> Box | None:
-    cells = [row.get(name, "") for name in columns]
-    if not any(cells):
-        return None
-    for cell in cells:
-        if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-            raise InputError(f"{where}: '{cell}' may hold a decimal comma or a thousands mark; write it with neither")
-    try:
-        left, top, third, fourth = (float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells)
-    except ValueError as error:
-        raise InputError(f"{where}: the box ({'; '.join(cells)}) must be four plain numbers, in pixels") from error
-    box = (left, top, third, fourth) if columns == CORNERS else (left, top, left + third, top + fourth)
-    if not all(map(math.isfinite, box)) or box[2] <= max(box[0], 1) or box[3] <= max(box[1], 1):
-        raise InputError(f"{where}: the box ({'; '.join(cells)}) is empty; give it as pixels, not shares")
-    return box
+    header, rows = header_and_rows(path, find)
+    if header is None and not (rows and (_named_like_a_photo(name := rows[0][1][0]) or find(name))):
+        raise InputError(f"{path} is not a photo, an artifact or a list; a list starts with the header path,label")
+    return photos_of(path, header, rows, find)
 
 
 def format_list(photos: Sequence[Photo], folder: Path) -> str:
-    """A list that `read` gives back when it is saved in `folder`."""
+    """A list that `read_file` gives back when it is saved in `folder`."""
     rows = [
         {"path": os.path.relpath(photo.path, folder), "label": photo.label}
         | dict(zip(CORNERS, photo.box if photo.box and photo.crop else [None] * 4))

@@ -1,4 +1,4 @@
-"""PASCAL VOC: an image an object, with its segmentation where there is one."""
+"""PASCAL VOC's XML: an image an object, with its segmentation where there is one."""
 
 import xml.etree.ElementTree as ET
 from functools import partial
@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from cbctool.data.photo import Photo
-from cbctool.data.readers.folders import walk
+from cbctool.data.readers.tree import File, Tree
 from cbctool.errors import InputError, cause
-from cbctool.text import clean, read_text
+from cbctool.runtime.progress import log
+from cbctool.text import clean
 
 
 def _silhouette(path: Path, number: int) -> np.ndarray:
@@ -18,36 +19,37 @@ def _silhouette(path: Path, number: int) -> np.ndarray:
         return np.asarray(image) == number
 
 
-def _splits(root: Path) -> dict[str, str]:
-    """Each photo's split. `trainval` only counts where neither `train` nor `val` names the photo."""
-    splits: dict[str, str] = {}
-    for name, split in (("trainval", "train"), ("train", "train"), ("val", "val"), ("test", "test")):
-        if (path := root / "ImageSets" / "Main" / f"{name}.txt").is_file():
-            splits |= dict.fromkeys(read_text(path).split(), split)
-    return splits
+def _objects(annotation: ET.Element, file: File, photo: File) -> list[Photo]:
+    """Those that are marked difficult are left out, as in the challenge."""
+    segmentation, photos = Path(file.path).parent.parent / "SegmentationObject" / f"{file.stem}.png", []
+    for number, item in enumerate(annotation.findall("object"), 1):
+        if item.findtext("difficult", "").strip() == "1":
+            continue
+        x0, y0, x1, y1 = (float(item.findtext(f"bndbox/{k}", "")) for k in ("xmin", "ymin", "xmax", "ymax"))
+        box = (x0 - 1, y0 - 1, x1, y1)  # VOC counts from 1 and includes the last pixel
+        outline = partial(_silhouette, segmentation, number) if segmentation.is_file() else None
+        label = clean(item.findtext("name", ""))
+        photos.append(Photo(photo.path, f"{photo.name}#{number}", label, box=box, silhouette=outline))
+    return photos
 
 
-def read(root: Path) -> list[Photo] | None:
-    """A folder with Annotations and JPEGImages. Objects marked difficult are left out, as in the challenge."""
-    if not ((root / "Annotations").is_dir() and (root / "JPEGImages").is_dir()):
-        return None
-    splits = _splits(root)
-    files = {Path(name).stem: (path, name) for path, name in walk(root / "JPEGImages")}
-    photos = []
-    for annotation in sorted((root / "Annotations").glob("[!.]*.xml")):
-        stem = annotation.stem
-        path, name = files.get(stem, (str(root / "JPEGImages" / f"{stem}.jpg"), f"{stem}.jpg"))
-        segmentation = root / "SegmentationObject" / f"{stem}.png"
-        split = splits.get(stem, "unlisted" if splits else "")
+def read_tree(tree: Tree) -> list[Photo]:
+    """The objects of every XML annotation in a tree. Its photo has the same stem, or else the name that it gives."""
+    photos, difficult = [], 0
+    for file in tree.with_suffix(".xml"):
+        photo = tree.find(file.stem, file)
         try:
-            for number, item in enumerate(ET.parse(annotation).findall("object"), 1):
-                if item.findtext("difficult", "").strip() == "1":
-                    continue
-                x0, y0, x1, y1 = (float(item.findtext(f"bndbox/{k}", "")) for k in ("xmin", "ymin", "xmax", "ymax"))
-                box = (x0 - 1, y0 - 1, x1, y1)  # VOC counts from 1 and includes the last pixel
-                outline = partial(_silhouette, segmentation, number) if segmentation.is_file() else None
-                label = clean(item.findtext("name", ""))
-                photos.append(Photo(path, f"{name}#{number}", label, split, box=box, silhouette=outline))
+            if (annotation := ET.parse(file.path).getroot()).tag != "annotation":
+                continue
+            photo = photo or tree.find(annotation.findtext("filename", "").strip(), file)
+            photo = photo or File(str(Path(file.path).with_suffix(".jpg")), f"{file.stem}.jpg")
+            objects = _objects(annotation, file, photo)
         except (ET.ParseError, ValueError) as error:
-            raise InputError(f"{annotation} is not a valid VOC annotation ({cause(error)}); correct it") from error
+            if photo is None:
+                continue
+            raise InputError(f"{file.path} is not a valid VOC annotation ({cause(error)}); correct it") from error
+        difficult += len(annotation.findall("object")) - len(objects)
+        photos += objects or [Photo(*photo, empty=True)]
+    if difficult:
+        log.info(f"{tree.root}: leaving out {difficult} objects that are marked difficult")
     return photos

@@ -26,6 +26,10 @@ class WordNet:
         """Hypernyms, those of instances included."""
         return self.rows[wnid].split("\t")[0].split()
 
+    def ancestors(self, wnid: str) -> set[str]:
+        """All that it is a kind of, and itself."""
+        return {wnid}.union(*map(self.ancestors, self.parents(wnid)))
+
     def _senses_of(self, wnid: str) -> list[list[str]]:
         return [entry.split("%") for entry in self.rows[wnid].split("\t")[1].split()]
 

@@ -1,0 +1,277 @@
+"""Trees in the shapes that people have, each with its right reading."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pycocotools import mask as rle
+from support import noise_photo
+
+from cbctool.data.inputs import FITTING, TESTING, open_data
+from cbctool.errors import InputError
+from cbctool.options import Reading
+
+BOX = (10, 6, 30, 24)
+N1, N2 = "n02835271", "n04487081"
+
+
+def tree(files):
+    """Photos are given as None."""
+    for name, text in files.items():
+        (path := Path("set", name)).parent.mkdir(parents=True, exist_ok=True)
+        if text is None:
+            noise_photo("photo.jpg")
+            Path("photo.jpg").rename(path)
+        else:
+            path.write_text(text)
+
+
+def reading(path="set"):
+    """How many rows there are of each split, class and box."""
+    data = open_data(path, Reading())
+    data.inspect()
+    return Counter((photo.split, photo.label, *filter(None, [photo.box])) for photo in data.photos())
+
+
+def photos(*names):
+    return dict.fromkeys(names)
+
+
+def coco(objects, **extra):
+    names = ["unused parent", "cat", "dog"]
+    images = [{"id": i, "file_name": name, "width": 40, "height": 30} for i, name in enumerate(objects)]
+    annotations = [
+        {"id": i, "image_id": i, "category_id": names.index(label), "bbox": [10, 6, 20, 18]} | extra
+        for i, label in enumerate(objects.values())
+    ]
+    categories = [{"id": i, "name": name} for i, name in enumerate(names)]
+    return json.dumps({"images": images, "annotations": annotations, "categories": categories})
+
+
+def voc(label, filename=""):
+    box = "<bndbox><xmin>11</xmin><ymin>7</ymin><xmax>30</xmax><ymax>24</ymax></bndbox>"
+    return f"<annotation><filename>{filename}</filename><object><name>{label}</name>{box}</object></annotation>"
+
+
+YOLO = "{} 0.5 0.5 0.5 0.6\n"
+BOXED = [("train", "cat", BOX), ("val", "dog", BOX)]
+UNSPLIT = [("", "cat", BOX), ("", "dog", BOX)]
+PETS = [("", "cat"), ("", "dog")]
+SPLIT_PETS = [(split, label) for split in ("train", "test") for label in ("cat", "dog")]
+LAYOUTS = {
+    "COCO beside each split's photos": (
+        photos("train/a.jpg", "valid/a.jpg")
+        | {
+            "train/_annotations.coco.json": coco({"a.jpg": "cat"}),
+            "valid/_annotations.coco.json": coco({"a.jpg": "dog"}),
+        },
+        BOXED,
+    ),
+    "COCO with backslashes": (
+        photos("images/a.jpg", "images/b.jpg")
+        | {"result.json": coco({"images\\a.jpg": "cat", "images\\b.jpg": "dog"})},
+        UNSPLIT,
+    ),
+    "COCO as downloaded": (
+        photos("train2017/a.jpg", "val2017/b.jpg", "test2017/c.jpg")
+        | {f"annotations/{kind}_train2017.json": coco({"a.jpg": "cat"}) for kind in ("instances", "person_keypoints")}
+        | {"annotations/instances_val2017.json": coco({"b.jpg": "dog"})},
+        [*BOXED, ("test", None)],
+    ),
+    "CVAT": (
+        photos("images/default/a.jpg", "images/default/b.jpg")
+        | {"annotations/instances_default.json": coco({"a.jpg": "cat", "b.jpg": "dog"}, iscrowd=1, attributes={})},
+        UNSPLIT,
+    ),
+    "VOCdevkit": (
+        photos("VOC2007/JPEGImages/a b.jpg", "VOC2012/JPEGImages/c.jpg", "VOC2012/SegmentationClass/c.png")
+        | {"VOC2007/Annotations/a b.xml": voc("cat"), "VOC2007/ImageSets/Main/train.txt": "a b\n"}
+        | {"VOC2012/Annotations/c.xml": voc("dog"), "VOC2012/ImageSets/Main/val.txt": "c\n"}
+        | {"VOC2012/ImageSets/Main/dog_val.txt": "c  1\n", "VOC2012/ImageSets/Segmentation/train.txt": "c\n"},
+        BOXED,
+    ),
+    "VOC in subfolders": (
+        photos("JPEGImages/x/1.jpg", "JPEGImages/y/1.jpg")
+        | {"Annotations/x/1.xml": voc("cat"), "Annotations/y/1.xml": voc("dog")},
+        UNSPLIT,
+    ),
+    "XML beside photos": (
+        photos("a.jpg", "b.jpg") | {"a.xml": voc("cat"), "renamed.xml": voc("dog", "b.jpg")},
+        UNSPLIT,
+    ),
+    "YOLO by split": (
+        photos("train/images/a.jpg", "valid/images/a.jpg")
+        | {"train/labels/a.txt": YOLO.format(0), "valid/labels/a.txt": YOLO.format(1)}
+        | {"data.yaml": "train: ../nowhere\nnames: ['cat', 'dog']\n"},
+        BOXED,
+    ),
+    "YOLO by kind, with a polygon": (
+        photos("images/train/a.jpg", "images/val/a.jpg")
+        | {"labels/train/a.txt": YOLO.format(0), "labels/val/a.txt": "5 .25 .2 .75 .2 .75 .8\n"}
+        | {"d.yaml": "names:\n  0: cat\n  5: dog\n"},
+        BOXED,
+    ),
+    "Darknet": (
+        photos("a.jpg", "b.jpg") | {"a.txt": YOLO.format(0), "b.txt": YOLO.format(1), "classes.txt": "cat\ndog\n"},
+        UNSPLIT,
+    ),
+    "one-hot tables": (
+        photos("train/a.jpg", "test/a.jpg")
+        | {
+            "train/_classes.csv": "filename, cat, dog\na.jpg, 1, 0\n",
+            "test/_classes.csv": "filename, cat, dog\na.jpg, 0, 1\n",
+        },
+        [("train", "cat"), ("test", "dog")],
+    ),
+    "ids without endings": (
+        photos("train/a.jpg", "train/b.jpg", "test/c.jpg")
+        | {"labels.csv": "id,breed\na,cat\nb,dog\n", "sample_submission.csv": "id,breed\nc,cat\n"},
+        [("train", "cat"), ("train", "dog"), ("test", None)],
+    ),
+    "lines of path and label": (
+        photos("images/a 1.jpg", "images/b.jpg") | {"train.txt": "images/a 1.jpg big cat\n", "val.txt": "b.jpg 7\n"},
+        [("train", "big cat"), ("val", "7")],
+    ),
+    "Tiny ImageNet": (
+        photos(f"train/{N1}/images/a.JPEG", f"train/{N2}/images/b.JPEG", "val/images/c.JPEG", "test/images/d.JPEG")
+        | {
+            f"train/{N1}/{N1}_boxes.txt": "a.JPEG\t0\t0\t9\t9\n",
+            "val/val_annotations.txt": f"c.JPEG\t{N2}\t0\t0\t9\t9\n",
+        }
+        | {"wnids.txt": f"{N1}\n{N2}\n"},
+        [("train", N1), ("train", N2), ("val", N2), ("test", None)],
+    ),
+    "ImageNet, some of it with boxes": (
+        photos(*(f"ILSVRC/Data/CLS-LOC/{name}.JPEG" for name in (f"train/{N1}/a", f"train/{N2}/b", "val/c")))
+        | {f"ILSVRC/Annotations/CLS-LOC/train/{N1}/a.xml": voc(N1), "ILSVRC/Annotations/CLS-LOC/val/c.xml": voc(N2)}
+        | {"LOC_val_solution.csv": f"ImageId,PredictionString\nc,{N2} 1 1 9 9 {N2} 2 2 8 8 \n"},
+        [("train", N1), ("train", N2), ("val", N2)],
+    ),
+    "splits by other names": (
+        photos(
+            *(f"{split}_set/{split}_set/{label}/a.jpg" for split in ("training", "test") for label in ("cat", "dog"))
+        ),
+        SPLIT_PETS,
+    ),
+    "splits inside the classes": (photos(*(f"{label}/{split}/a.jpg" for split, label in SPLIT_PETS)), SPLIT_PETS),
+    "folders with the same subfolders": (
+        photos("day/cat/a.jpg", "day/dog/a.jpg", "night/cat/a.jpg", "night/dog/a.jpg"),
+        [(split, label) for split in ("day", "night") for label in ("cat", "dog")],
+    ),
+    "class folders with lists of splits": (
+        photos(*(f"images/{label}/{split}.jpg" for split, label in SPLIT_PETS))
+        | {f"meta/{split}.txt": f"cat/{split}\ndog/{split}\n" for split in ("train", "test")},
+        SPLIT_PETS,
+    ),
+    "classes that are named like something else": (
+        photos("L1/a.jpg", "L2/a.jpg", "L3/a.jpg"),
+        [("", "L1"), ("", "L2"), ("", "L3")],
+    ),
+    "classes of trains and masks": (
+        photos("steam_train/a.jpg", "test_tube/a.jpg", "masks/a.jpg", "car/a.jpg"),
+        [("", name) for name in ("steam_train", "test_tube", "masks", "car")],
+    ),
+    "class folders with stray tables": (
+        photos("cat/a.jpg", "dog/b.jpg")
+        | {
+            "results.tsv": "image\tlabel\tprobability\ncat/a.jpg\tdog\t0.6\n",
+            "list.csv": "path,label\ncat/a.jpg,0\ndog/b.jpg,1\n",
+        },
+        PETS,
+    ),
+    "odd endings and outer spaces": (photos("cat /a", "dog/b.jpg_large"), PETS),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_layout_is_read_rightly(cbctool, layout):
+    files, expected = LAYOUTS[layout]
+    tree(files)
+    assert reading() == Counter(expected)
+
+
+def test_a_split_without_labels_is_not_the_one_to_test_on(cbctool):
+    tree(LAYOUTS["Tiny ImageNet"][0])
+    assert open_data("set", Reading(), TESTING).index.names.tolist() == ["val/images/c.JPEG"]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_run_length_masks(cbctool, compressed):
+    mask = np.zeros((30, 40), np.uint8, order="F")
+    mask[:, 10:15] = 1
+    counts = rle.encode(mask)["counts"].decode() if compressed else [300, 150, 750]
+    tree(photos("a.jpg") | {"masks.json": coco({"a.jpg": "cat"}, segmentation={"size": [30, 40], "counts": counts})})
+    outline = open_data("set", Reading(crop=False)).picture(0, silhouette=True).silhouette
+    np.testing.assert_array_equal(np.asarray(outline) > 0, mask)
+
+
+UNCLEAR = {
+    "list.txt has 4 columns": photos("images/cat_1.jpg", "annotations/trimaps/cat_1.png")
+    | {"annotations/list.txt": "cat_1 1 1 1\n"},
+    "imagelabels.mat is in no form": photos("jpg/a.jpg") | {"imagelabels.mat": "MATLAB"},
+    "a.json is in no form": photos("a.jpg") | {"a.json": '{"shapes": []}'},
+    "clearly the class": photos("a.jpg") | {"meta.csv": "file,age,diagnosis\na.jpg,7,mole\n"},
+    "other classes than their folders": photos("part1/a.jpg", "part1/b.jpg", "part2/c.jpg")
+    | {"l.csv": "id,kind\na,cat\nb,dog\nc,cat\n"},
+}
+
+
+@pytest.mark.parametrize("words", UNCLEAR)
+def test_labels_that_cannot_be_read_stop_whatever_needs_them(project, words):
+    tree(UNCLEAR[words])
+    error = project("extract-features set --backbone pixels -o f.h5", status=1).error
+    assert words in error and ("path,label" in error or "name it" in error)
+    assert len(project("predict set -m cbc.h5").rows) > 1
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        (photos("a.jpg") | {"all.json": coco({"a.jpg": "cat"}), "new.json": coco({"a.jpg": "dog"})}, "the same photos"),
+        (photos("a.jpg") | {"v1.csv": "id,label\na,cat\n", "v2.csv": "id,label\na,dog\n"}, "differ on a.jpg"),
+        (photos("a.jpg") | {"a.txt": "0 20 15 20 18\n"}, "shares from 0 to 1"),
+        (photos("a.jpg") | {"a.txt": YOLO.format(2), "classes.txt": "cat\ndog\n"}, "class 2 is not among"),
+        (photos("images/a.jpg", "images/a.png") | {"l.csv": "id,label\na,cat\n"}, "could be"),
+        (photos("train/Cat/a.jpg", "test/cat/a.jpg"), "differ only in case"),
+        (photos("day/cat/a.jpg", "day/dog/a.jpg", "night/cat/a.jpg", "night/dog/a.jpg"), "choose one with --split"),
+    ],
+)
+def test_an_ambiguous_tree_is_refused(cbctool, files, words):
+    tree(files)
+    with pytest.raises(InputError, match=words):
+        open_data("set", Reading(), FITTING)
+
+
+def test_fitting_says_what_it_takes_and_what_it_leaves(project):
+    Path("set").mkdir()
+    for split in ("train", "test"):
+        Path(split).rename(f"set/{split}")
+    project("explain set/test/sandal -m em.h5 -o set/train/explanations")
+    tree({"train/zebra/notes.txt": "", "train/sandal/raw.cr2": ""})
+    Path("set/train/sandal/self.jpg").symlink_to("self.jpg")
+    said = project("learn-vcs set --backbone pixels --size 32 --concepts 4 -o c.h5").err
+    assert "3 classes: sandal (20), sneaker (20), trousers (20)" in said and "not test (12)" in said
+    assert all(words in said for words in ("train/zebra holds no photo", "raw.cr2", "self.jpg", "12 of cbctool's own"))
+    assert "explanations holds" not in said
+
+
+def test_crowds_and_photos_without_annotations_are_counted(project):
+    document = json.loads(coco({"a.jpg": "cat", "b.jpg": "dog"}))
+    document["annotations"][1]["iscrowd"] = 1
+    tree(photos("a.jpg", "b.jpg", "c.jpg") | {"a.json": json.dumps(document)})
+    said = project("predict set -m cbc.h5").err
+    assert all(words in said for words in ("1 crowds", "annotated in b.jpg", "leaving out c.jpg"))
+
+
+def test_a_lone_shard_is_not_taken_for_the_whole(project):
+    project("extract-features train --like train.h5 --shard 0/2 -o 0.h5")
+    assert "merge" in project("train 0.h5 -o m.h5", status=1).error
+    assert "only shard 0 of 2" in project("predict 0.h5 -m cbc.h5").err
+
+
+def test_a_class_in_another_case_is_the_models(project):
+    expected = project("evaluate test -m cbc.h5 --json").json["per_class"]
+    Path("test/sandal").rename("test/Sandal")
+    assert project("evaluate test -m cbc.h5 --json").json["per_class"] == expected
