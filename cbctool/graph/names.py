@@ -14,7 +14,7 @@ from cbctool.store.index import class_key
 from cbctool.text import printable, read_pairs
 
 SURELY_IMAGENET = 100  # classes, all named as ImageNet's are
-KIN, CLEARLY_CLOSER = 5, 3  # steps up to a common ancestor
+KIN, CLEARLY_CLOSER = 7, 3  # common ancestors; any two animals have seven
 SYNSET_HEADERS = ({"class", "label", "name"}, {"synset", "wnid", "wordnet"})
 
 
@@ -60,10 +60,10 @@ def _imagenet_senses(name: str) -> list[str]:
     return exact or [wnid for wnid, names in spellings.items() if name.lower() in map(str.lower, names)]
 
 
-def _remoteness(wnid: str, others: set[str]) -> int:
-    """How many of a synset's ancestors the nearest of others lacks."""
+def _kinship(wnid: str, others: set[str]) -> int:
+    """How many ancestors a synset has in common with the nearest of others."""
     net = wordnet()
-    return min((len(net.ancestors(wnid) - net.ancestors(other)) for other in others), default=0)
+    return max((len(net.ancestors(wnid) & net.ancestors(other)) for other in others), default=0)
 
 
 def _likely_imagenet(senses: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -74,8 +74,8 @@ def _likely_imagenet(senses: dict[str, list[str]]) -> dict[str, list[str]]:
     for name, wnids in senses.items():
         others = {wnid for other, own in senses.items() if other != name for wnid in own}
         every = _all_senses(name.split(",")[0])
-        usual, imagenets = _remoteness(every[0], others), _remoteness(wnids[0], others)
-        checked[name] = every if usual <= min(KIN, imagenets - CLEARLY_CLOSER) else wnids
+        usual, imagenets = _kinship(every[0], others), _kinship(wnids[0], others)
+        checked[name] = every if usual >= max(KIN, imagenets + CLEARLY_CLOSER) else wnids
     return checked
 
 
