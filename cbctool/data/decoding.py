@@ -153,7 +153,10 @@ def eight_bit(image: Image.Image) -> Image.Image:
     """Pillow clips deep greyscale where it should scale it."""
     if not image.mode.startswith(("I", "F")):
         return image
-    return Image.fromarray(_scaled(np.asarray(image), image.mode == "F"))
+    values, tags = np.asarray(image), getattr(image, "tag_v2", None)
+    if values.dtype == np.int32 and tags and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1:
+        values = values.view(np.uint32)  # Pillow takes unsigned values for signed ones
+    return Image.fromarray(_scaled(values, image.mode == "F"))
 
 
 def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
