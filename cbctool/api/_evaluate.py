@@ -5,13 +5,13 @@ from typing import Any
 from cbctool.data.images import PhotoSet
 from cbctool.data.inputs import TESTING, Paths, as_list, open_each
 from cbctool.data.matrix import read_confusion
+from cbctool.data.scenes import once_a_class
 from cbctool.evaluation import score_locating, tally_models
 from cbctool.metrics.accuracy import confusion_correlation
 from cbctool.model import load_models
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath, check_plot
 from cbctool.runtime.progress import log
-from cbctool.store.index import UNLABELLED
 
 
 def evaluate(
@@ -38,8 +38,7 @@ def evaluate(
     if boxed and reading.crop:
         log.info("classifying the crops of the boxes; --no-crop takes whole photos, and scores `locate` too")
     located = [] if reading.crop else boxed
-    # Where `locate` is scored, a row without a label is a photo of nothing.
-    sets = [one.select(one.index.labels != UNLABELLED) if one in located else one for one in sets]
+    sets = [once_a_class(one) if isinstance(one, PhotoSet) and one in located else one for one in sets]
     results = [
         {"model": model.name}
         | tally.summary()

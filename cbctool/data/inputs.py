@@ -70,6 +70,8 @@ def open_images(paths: Paths, reading: Reading, purpose: str, splits: tuple[str,
 
 
 def _photo_set(label: str, photos: list[Photo], reading: Reading) -> PhotoSet:
+    if not photos and os.path.isfile(label):
+        raise InputError(f"{label} lists no photos")
     if not photos:
         raise InputError(f"{label} holds no photos; name a folder of JPEG or PNG files, with a subfolder a class")
     if empty := [photo.name for photo in photos if photo.empty]:

@@ -1,5 +1,6 @@
 """Located objects in the forms that other programs and commands read."""
 
+import os
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ LIST_COLUMNS = ("path", "label", *CORNERS, "probability", "hidden")
 
 
 class ListRows:
-    """Rows of a list of photos and boxes."""
+    """Rows of a list of photos and boxes. Paths are absolute, since nobody knows where the list will be saved."""
 
     def __init__(self, sets: Sequence[Images]) -> None:
         for data in sets:
@@ -23,7 +24,7 @@ class ListRows:
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         figures = round(row["probability"], 4), round(row["hidden"], 4)
-        return dict(zip(LIST_COLUMNS, (row["image"], row["label"], *row["box"], *figures)))
+        return dict(zip(LIST_COLUMNS, (os.path.abspath(row["image"]), row["label"], *row["box"], *figures)))
 
 
 class CocoResults:

@@ -21,6 +21,12 @@ def objects_by_photo(data: PhotoSet) -> dict[str, list[Photo]]:
     return rows
 
 
+def once_a_class(data: PhotoSet) -> PhotoSet:
+    """Whole photos to classify: one with five cars counts once, and one without a label not at all."""
+    first = {(photo.path, photo.label, photo.condition): i for i, photo in reversed(list(enumerate(data.photos())))}
+    return data.select(np.array(sorted(i for (_, label, _), i in first.items() if label), np.int64))
+
+
 def whole_photos(data: Images) -> Images:
     """Each photo once, uncropped and named by its path. The images of an artifact stay as they are."""
     if not isinstance(data, PhotoSet):

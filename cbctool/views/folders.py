@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from cbctool.errors import InputError
-from cbctool.runtime.files import StrPath, check_output
+from cbctool.runtime.files import StrPath, check_output, format_of
 
 
 def plain(text: str) -> str:
@@ -25,8 +25,8 @@ def picture_folder(output: StrPath | None) -> Path | None:
     """The folder that was named, made if need be."""
     if output is None:
         return None
-    if Path(output).is_file():
-        raise InputError(f"{output} is a file; name a folder for the pictures")
+    if Path(output).is_file() or (format_of(output) in ("csv", "tsv", "json") and not Path(output).is_dir()):
+        raise InputError(f"{output} is a file, or named like one; name a folder for the pictures")
     Path(output).mkdir(parents=True, exist_ok=True)
     check_output(Path(output) / "picture")
     return Path(output)

@@ -92,6 +92,11 @@ LAYOUTS = {
         | {"VOC2012/ImageSets/Main/dog_val.txt": "c  1\n", "VOC2012/ImageSets/Segmentation/train.txt": "c\n"},
         BOXED,
     ),
+    "VOC below two folders": (
+        photos("kit/VOC/JPEGImages/a.jpg", "kit/VOC/SegmentationClass/a.png")
+        | {"kit/VOC/Annotations/a.xml": voc("cat")},
+        [("", "cat", BOX)],
+    ),
     "VOC in subfolders": (
         photos("JPEGImages/x/1.jpg", "JPEGImages/y/1.jpg")
         | {"Annotations/x/1.xml": voc("cat"), "Annotations/y/1.xml": voc("dog")},
@@ -161,8 +166,8 @@ LAYOUTS = {
         [(split, label) for split in ("day", "night") for label in ("cat", "dog")],
     ),
     "class folders with lists of splits": (
-        photos(*(f"images/{label}/{split}.jpg" for split, label in SPLIT_PETS))
-        | {f"meta/{split}.txt": f"cat/{split}\ndog/{split}\n" for split in ("train", "test")},
+        photos(*(f"food/images/{label}/{split}1.jpg" for split, label in SPLIT_PETS))
+        | {f"food/meta/{split}.txt": f"cat/{split}1\ndog/{split}1\n" for split in ("train", "test")},
         SPLIT_PETS,
     ),
     "classes that are named like something else": (
@@ -181,6 +186,50 @@ LAYOUTS = {
         },
         PETS,
     ),
+    "a wrapper beside a stray picture": (photos("data/cat/a.jpg", "data/dog/a.jpg", "preview.jpg"), PETS),
+    "splits beside other pictures": (
+        photos(*(f"x/{s}/{label}/a.jpg" for s, label in SPLIT_PETS), "docs/a.jpg"),
+        SPLIT_PETS,
+    ),
+    "an archive that holds itself": (
+        photos(*(f"{x}{s}/{label}/a.jpg" for s, label in SPLIT_PETS for x in ("", "copy/"))),
+        SPLIT_PETS,
+    ),
+    "masks beside the splits": (
+        photos(*(f"{s}/{label}/a.jpg" for s, label in SPLIT_PETS), "ground_truth/cat/a.png"),
+        SPLIT_PETS,
+    ),
+    "classes under their initials": (photos("c/cat/a.jpg", "d/dog/a.jpg"), PETS),
+    "class folders with a table a split": (
+        photos(*(f"{label}/{split}1.jpg" for split, label in SPLIT_PETS))
+        | {
+            f"{s}Images.csv": f",Filename,Label,ClassName\n0,cat/{s}1.jpg,0,cat\n1,dog/{s}1.jpg,1,dog\n"
+            for s in ("train", "test")
+        },
+        SPLIT_PETS,
+    ),
+    "batches with a table": (
+        photos("batch1/a.jpg", "batch2/b.jpg") | {"l.txt": "a big cat 2\nb dog\n"},
+        [("", "big cat 2"), ("", "dog")],
+    ),
+    "ids that each split has": (
+        photos("train/1.jpg", "test/1.jpg") | {"trainLabels.csv": "id,label\n1,cat\n"},
+        [("train", "cat"), ("test", None)],
+    ),
+    "boxes of one class in class folders": (
+        photos("cat/a.jpg", "dog/a.jpg") | {f"{label}/a.txt": YOLO.format(0) for label in ("cat", "dog")},
+        UNSPLIT,
+    ),
+    "YOLO's names in each folder": (
+        photos("x/a.jpg", "y/a.jpg")
+        | {f"{f}/a.txt": YOLO.format(0) for f in "xy"}
+        | {"x/classes.txt": "cat", "y/classes.txt": "dog"},
+        UNSPLIT,
+    ),
+    "COCO without boxes": (
+        photos("a.jpg", "b.jpg") | {"l.json": coco({"a.jpg": "cat", "b.jpg": "dog"}).replace("bbox", "other")},
+        PETS,
+    ),
     "odd endings and outer spaces": (photos("cat /a", "dog/b.jpg_large"), PETS),
 }
 
@@ -190,6 +239,11 @@ def test_a_layout_is_read_rightly(cbctool, layout):
     files, expected = LAYOUTS[layout]
     tree(files)
     assert reading() == Counter(expected)
+
+
+def test_one_split_of_a_yolo_set_has_the_sets_names(cbctool):
+    tree(LAYOUTS["YOLO by split"][0])
+    assert reading("set/valid") == {("", "dog", BOX): 1}
 
 
 def test_a_split_without_labels_is_not_the_one_to_test_on(cbctool):
@@ -212,8 +266,15 @@ UNCLEAR = {
     | {"annotations/list.txt": "cat_1 1 1 1\n"},
     "imagelabels.mat is in no form": photos("jpg/a.jpg") | {"imagelabels.mat": "MATLAB"},
     "a.json is in no form": photos("a.jpg") | {"a.json": '{"shapes": []}'},
+    "batch0/a.json, batch1/b.json is in no": photos("batch0/a.jpg", "batch1/b.jpg")
+    | {"batch0/a.json": "{}", "batch1/b.json": "{}"},
+    "label_2/a.txt is in no form": photos("image_2/a.jpg") | {"label_2/a.txt": "Car 0.0 0 1.5"},
+    "meta.csv has no column": photos("images_1/a.jpg", "images_2/b.jpg")
+    | {"meta.csv": "lesion,image_id,dx,age\nx,a,mel,7\n"},
+    "all.txt has 4 columns": photos("images/a.jpg", "images/b.jpg")
+    | {"xmls/a.xml": voc("cat"), "all.txt": "a 1 1 1\nb 2 1 2\n"},
     "clearly the class": photos("a.jpg") | {"meta.csv": "file,age,diagnosis\na.jpg,7,mole\n"},
-    "other classes than their folders": photos("part1/a.jpg", "part1/b.jpg", "part2/c.jpg")
+    "other classes than their folders": photos("north/a.jpg", "north/b.jpg", "south/c.jpg")
     | {"l.csv": "id,kind\na,cat\nb,dog\nc,cat\n"},
 }
 

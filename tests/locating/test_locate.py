@@ -158,6 +158,13 @@ def test_a_row_without_a_label_is_a_photo_of_nothing_and_one_without_a_box_is_no
     }  # fmt: skip
 
 
+def test_a_whole_photo_is_classified_once_however_many_boxes_it_has(studio):
+    photo(SIZE, [WARM]).save("a.png")
+    Path("list.csv").write_text("path,label,x,y,w,h\n" + "".join(f"a.png,warm,{x},5,9,9\n" for x in range(5)))
+    result = studio("evaluate list.csv --no-crop -m cbc.h5 --json").json
+    assert (result["conditions"][0]["n"], result["locate"][0]["objects"]) == (1, 5)
+
+
 def test_results_without_a_coco_set_are_numbered(studio):
     for name in ("000042", "7", "cat"):
         photo(SIZE, [WARM]).save(f"{name}.png")

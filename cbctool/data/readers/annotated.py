@@ -17,7 +17,9 @@ from cbctool.store.index import class_key
 MOST = 0.9
 LABEL_FILES = (".json", ".xml", ".mat", ".xlsx", ".parquet")
 NAMED_FOR_LABELS = re.compile(r"label|annot", re.IGNORECASE)
-HOW_TO_LIST = "write a CSV list with the header path,label and a row a photo, and name that"
+STORAGE = re.compile(r".*(images?|imgs?|part|batch|fold(er)?|chunk|shard|set|data)[\W_]*\d+", re.IGNORECASE)
+"""Folders that only divide many photos."""
+REMEDY = "name a folder that holds a folder a class, or a CSV list with the header path,label and a row a photo"
 Labels = dict[str, str]
 """A class for each photo's path."""
 
@@ -101,47 +103,60 @@ def _by_annotation(tree: Tree, placed: list[Photo], objects: list[Photo]) -> lis
     return objects + unlabelled
 
 
-def _refuse_unread(tree: Tree, placed: list[Photo], faults: list[InputError]) -> None:
-    """Photos without labels are no fault, unless some file seems to hold them."""
-    unread = [
-        file.name
-        for file in tree.with_suffix(*LABEL_FILES)
-        if NAMED_FOR_LABELS.search(file.name) or tree.beside_a_photo(file)
-    ]
-    if faults or unread:
-        why = str(faults[0]).partition(";")[0] if faults else f"{listing(unread, 3)} is in no form that cbctool knows"
-        raise UnclearLabels(placed, f"cannot read the labels of {tree.root}: {why}; {HOW_TO_LIST}")
+def _unread(tree: Tree, faults: list[InputError]) -> str | None:
+    """Why a file that seems to hold labels cannot be read, if there is one."""
+    if faults:
+        return str(faults[0]).partition(";")[0]
+    files = [file for file in tree.with_suffix(*LABEL_FILES, ".txt") if NAMED_FOR_LABELS.search(file.name)]
+    files += [file for file in tree.with_suffix(*LABEL_FILES) if tree.beside_a_photo(file)]
+    return (
+        f"{listing(dict.fromkeys(file.name for file in files), 3)} is in no form that cbctool knows" if files else None
+    )
+
+
+def _without_boxes(tree: Tree, placed: list[Photo], classes: set[str], boxes: Labels) -> list[Photo]:
+    """Class folders, unless they are only numbered batches beside labels. Else tables."""
+    tables, faults = tables_in(tree)
+    said = _table_labels(tables, faults)
+    unread = None if said else _unread(tree, faults)
+    if len(classes) > 1 and not ((said or unread) and all(map(STORAGE.fullmatch, classes))):
+        if unread:
+            log.warning(f"{tree.root}: taking the folders for the classes, since {unread}")
+        return _by_folder(tree, placed, said | ({"the boxes": boxes} if boxes else {}))
+    if unread:
+        raise UnclearLabels(placed, f"cannot read the labels of {tree.root}: {unread}; {REMEDY}")
+    if not said:
+        return placed
+    for fault in faults:
+        log.warning(f"passing over a table: {fault}")
+    return _by_annotation(tree, placed, _from_tables([one for one in tables if one.file.path in said]))
 
 
 def read(root: Path) -> list[Photo]:
     """The photos, or the objects, of a folder.
 
     Boxes in COCO's, VOC's or YOLO's form come first, unless they cover only some of the photos in folders of their own
-    classes. Then come class folders, and then tables.
+    classes. Boxes that are all of one class take that of their folder.
     """
     tree = Tree(root)
     tree.report_others()
     placed = folders.read(tree)
     tree.photos = [File(photo.path, photo.name) for photo in placed]
     by_folder = {photo.path: photo.label for photo in placed if photo.label}
-    has_classes = len({*by_folder.values()}) > 1
-    objects = coco.read_tree(tree) or voc.read_tree(tree) or yolo.read_tree(tree)
-    labels = {photo.path: photo.label for photo in objects if photo.label}
+    classes, objects = {*by_folder.values()}, coco.read_tree(tree) or voc.read_tree(tree) or yolo.read_tree(tree)
+    named = {photo.label for photo in objects if photo.label}
     covered = len(by_folder.keys() & {photo.path for photo in objects}) >= MOST * len(by_folder)
-    if objects and (covered or not has_classes or not {*labels.values()} & {*by_folder.values()}):
+    if len(named) == 1 and len(classes) > 1 and not any(map(STORAGE.fullmatch, classes)):
+        log.warning(f"{root}: every box is of the class {listing(named)}, so each takes the name of its folder")
+        objects = [replace(photo, label=photo.label and by_folder.get(photo.path)) for photo in objects]
+    if objects and (covered or len(classes) < 2 or not named & classes):
         photos = _by_annotation(tree, placed, objects)
+        if len({photo.path for photo in photos}) < MOST * len(placed):  # the boxes may be no more than an extra
+            tables, faults = tables_in(tree)
+            if not _table_labels(tables, faults) and faults:
+                raise UnclearLabels(placed, f"cannot read the labels of {root}: {_unread(tree, faults)}; {REMEDY}")
     else:
-        tables, faults = tables_in(tree)
-        said = _table_labels(tables, faults)
-        if has_classes:
-            photos = _by_folder(tree, placed, said | ({"the boxes": labels} if labels else {}))
-        elif said:
-            photos = _by_annotation(tree, placed, _from_tables([one for one in tables if one.file.path in said]))
-            for fault in faults:
-                log.warning(f"passing over a table: {fault}")
-        else:
-            _refuse_unread(tree, placed, faults)
-            photos = placed
+        photos = _without_boxes(tree, placed, classes, {photo.path: photo.label for photo in objects if photo.label})
     if not any(photo.split for photo in photos) and (splits := listed_splits(tree)):
         return [replace(photo, split=splits.get(photo.path, "unlisted")) for photo in photos]
     return photos

@@ -66,13 +66,13 @@ def _objects(file: File, document: dict[str, Any], tree: Tree) -> list[Photo]:
         kept = kept or document["annotations"]
         photos = []
         for item in kept:
-            x, y, width, height = map(float, item["bbox"])
+            x, y, width, height = map(float, item.get("bbox", (0, 0, 1, 1)))
             image, (path, name) = images[item["image_id"]], files[item["image_id"]]
             outline = item.get("segmentation") and partial(
                 _silhouette, (image["width"], image["height"]), item["segmentation"]
             )
             if width > 0 and height > 0:
-                label, box = classes[item["category_id"]], (x, y, x + width, y + height)
+                label, box = classes[item["category_id"]], (x, y, x + width, y + height) if "bbox" in item else None
                 photos.append(
                     Photo(
                         path,

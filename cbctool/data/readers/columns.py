@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from cbctool.errors import InputError
 
 ALIASES = {
-    "path": ("file", "filename", "filepath", "image", "imagepath", "photo"),
+    "path": ("file", "filename", "filepath", "image", "imagepath", "photo", "filepaths", "filenames", "paths"),
     "id": ("imageid", "imagename", "imgid", "img", "imgname", "imgpath", "fname", "name"),
-    "label": ("class", "classname", "category", "labels"),
+    "label": ("class", "classname", "category", "labels", "choice"),
     "split": ("set", "subset", "partition", "stage", "phase", "usage", "dataset"),
     "xmin": ("x1", "left"),
     "ymin": ("y1", "top"),
@@ -56,6 +56,10 @@ def layout_of(header: list[str], rows: list[list[str]], source: str, boxes: bool
     columns = list(map(column, header))
     if "path" not in columns:
         columns[columns.index("id") if "id" in columns else 0] = "path"
+    if columns.count("label") > 1 and all(
+        row[i].isdecimal() for row in rows for i in [columns.index("label")] if i < len(row)
+    ):
+        columns[columns.index("label")] = ""  # the class's number beside its name
     box = next((names for names in BOXES if {*names} <= {*columns}), ()) if boxes else ()
     if boxes and not box and any(map(OF_A_BOX.fullmatch, columns)):
         raise InputError(f"{source}: a box needs the columns {' or '.join(map(','.join, BOXES[:3]))}")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -15,8 +15,8 @@ from cbctool.errors import InputError, listing
 from cbctool.runtime.progress import log
 from cbctool.text import clean
 
-OF_PHOTOS = re.compile(r"(jpe?g|png)?_?(images?|imgs?)|photos|data", re.IGNORECASE)
-OF_ANNOTATIONS = re.compile(r"annotations?|labels?|masks?|trimaps?|segmentations?(class|object)?", re.IGNORECASE)
+OF_PHOTOS = re.compile(r"(jpe?g|png)?_?(images?|imgs?)|photos|data|jpe?g", re.IGNORECASE)
+OF_ANNOTATIONS = re.compile(r"annotations?|labels?|masks?|trimaps?|segm\w*|ground_?truth", re.IGNORECASE)
 Groups = dict[str, list[File]]
 
 
@@ -28,25 +28,33 @@ def _grouped(files: list[File], depth: int) -> Groups:
     return dict(groups)
 
 
-def _without_annotations(groups: Groups) -> Groups:
-    """Beside a folder of photos, one that is named for annotations holds masks. Elsewhere it may be a class."""
-    if not any(OF_PHOTOS.fullmatch(name) for name in groups):
-        return groups
-    return {name: files for name, files in groups.items() if not OF_ANNOTATIONS.fullmatch(name)}
+def _named_splits(groups: Groups) -> bool:
+    """A class can be called `train` too, so it takes two such names."""
+    return len({split_name(name) for name in groups}.intersection(USUAL)) > 1
+
+
+def _without_annotations(files: list[File], depth: int = 0) -> Iterator[File]:
+    """Beside splits or a folder of photos, one that is named for annotations holds masks. Else it is a class."""
+    groups = _grouped(files, depth)
+    has_masks = any(map(OF_PHOTOS.fullmatch, groups)) or _named_splits(groups)
+    yield from groups.pop("", [])
+    for name, own in groups.items():
+        if not (has_masks and OF_ANNOTATIONS.fullmatch(name)):
+            yield from _without_annotations(own, depth + 1)
 
 
 def _shared_subfolders(groups: Groups, depth: int) -> set[str]:
     """The subfolders of several folders, if each holds most of them, and photos nowhere else."""
-    inner = [_without_annotations(_grouped(files, depth + 1)).keys() for name, files in groups.items() if name]
+    inner = [_grouped(files, depth + 1).keys() for name, files in groups.items() if name]
     every = set().union(*inner)
     alike = len(inner) > 1 and len(every) > 1 and all(2 * len(names) > len(every) for names in inner)
     return every if alike and "" not in every else set()
 
 
 def _are_splits(groups: Groups, depth: int) -> bool:
-    """A class can be called `train` too, so it takes two such names, or one alone that holds folders."""
+    """By their names, or by holding the same subfolders. `train` alone is one if it holds only folders."""
     names = [name for name in groups if name]
-    if len({split_name(name) for name in names}.intersection(USUAL)) > 1:
+    if _named_splits(groups):
         return True
     if len(names) == 1:
         return split_name(names[0]) == "train" and "" not in _grouped(groups[names[0]], depth + 1)
@@ -69,14 +77,34 @@ def _are_conditions(groups: Groups, depth: int) -> bool:
     return "masks" in groups or (all(map(is_condition, names)) and (kinds or nested))
 
 
-def _only_wraps(name: str, files: list[File], depth: int, split: str) -> bool:
-    """Whether a lone folder is no class: it is named for photos or for its split, or it leads to splits by name."""
-    if OF_PHOTOS.fullmatch(name) or (split and split_in(name) == split):
-        return True
-    inner = _without_annotations(_grouped(files, depth + 1))
-    if len(inner) == 1 and "" not in inner:
-        return _only_wraps(*inner.popitem(), depth + 1, split) and not split
-    return len({*map(split_in, inner)} - {""}) > 1 and _are_splits(inner, depth + 1)
+def _leads_to_splits(files: list[File], depth: int) -> bool:
+    """Whether the folders at this depth are splits by name, or are one folder that leads to such."""
+    groups = _grouped(files, depth)
+    if len(folders := groups.keys() - {""}) == 1:
+        return _leads_to_splits(groups[folders.pop()], depth + 1)
+    return len({*map(split_in, groups)} - {""}) > 1 and _are_splits(groups, depth)
+
+
+def _wrapper(groups: Groups, depth: int, split: str) -> str | None:
+    """A folder with most of the photos that is no class: it leads to splits, or is alone and says what it holds."""
+    name = max(groups, key=lambda name: len(groups[name]), default="")
+    if not name or 2 * len(groups[name]) <= sum(map(len, groups.values())):
+        return None
+    leading = [one for one in groups if one and _leads_to_splits(groups[one], depth + 1)]
+    if not split and leading == [name]:
+        return name
+    inner = _grouped(groups[name], depth + 1)
+    holds_photos = all(OF_PHOTOS.fullmatch(one) and "" not in _grouped(own, depth + 2) for one, own in inner.items())
+    named = OF_PHOTOS.fullmatch(name) or (split and split in (split_in(name), name.lower()))
+    return name if groups.keys() <= {name, ""} and (named or holds_photos) else None
+
+
+def _are_initials(groups: Groups, depth: int) -> bool:
+    """Whether the folders only sort the classes by their first letter."""
+    return all(
+        len(name) == 1 and all(inner.startswith(name) and inner != name for inner in _grouped(files, depth + 1))
+        for name, files in groups.items()
+    )
 
 
 def _classes(groups: Groups, depth: int, split: str, condition: str) -> Iterator[Photo]:
@@ -84,41 +112,49 @@ def _classes(groups: Groups, depth: int, split: str, condition: str) -> Iterator
     inner = _shared_subfolders(groups, depth)
     splits = splits_of(inner) if not split and all(map(split_in, inner)) else {}
     for name, files in groups.items():
-        for subfolder, own in _without_annotations(_grouped(files, depth + 1)).items():
+        for subfolder, own in _grouped(files, depth + 1).items():
             label = clean(name) or None
             yield from (
                 Photo(path, file_name, label, splits.get(subfolder, split), condition) for path, file_name in own
             )
 
 
+def _pass_over(root: Path, groups: Iterable[list[File]], why: str) -> None:
+    if names := [file.name for files in groups for file in files]:
+        log.warning(f"{root}: passing over {listing(names, 3)}, {why}")
+
+
 def _place(root: Path, files: list[File], depth: int = 0, split: str = "") -> Iterator[Photo]:
-    groups = _without_annotations(_grouped(files, depth))
-    conditions = _are_conditions(groups, depth)
-    if conditions or (not split and _are_splits(groups, depth)):
-        if loose := [file.name for file in groups.pop("", [])]:
-            log.warning(
-                f"{root}: passing over {listing(loose, 3)}, outside every {'condition' if conditions else 'split'}"
-            )
-        for name, own in groups.items():
-            if not conditions:
-                yield from _place(root, own, depth + 1, splits_of(groups)[name])
-            elif name != "masks":
-                yield from _classes(_grouped(own, depth + 1), depth + 1, split, name)
-    elif len(groups) == 1 and "" not in groups and _only_wraps(*next(iter(groups.items())), depth, split):
-        (files_kept,) = groups.values()
-        yield from _place(root, files_kept, depth + 1, split)
+    groups = _grouped(files, depth)
+    if _are_conditions(groups, depth):
+        _pass_over(root, [groups.pop("", [])], "outside every condition")
+        for name in groups.keys() - {"masks"}:
+            yield from _classes(_grouped(groups[name], depth + 1), depth + 1, split, name)
+    elif not split and _are_splits(groups, depth):
+        _pass_over(root, [groups.pop("", [])], "outside every split")
+        copies = [name for name, own in groups.items() if not split_in(name) and _leads_to_splits(own, depth + 1)]
+        _pass_over(root, map(groups.pop, copies), "in a folder that has splits of its own")
+        for name, own in splits_of(groups).items():
+            yield from _place(root, groups[name], depth + 1, own)
+    elif wrapper := _wrapper(groups, depth, split):
+        inside = groups.pop(wrapper)
+        _pass_over(root, groups.values(), f"beside {wrapper}/")
+        yield from _place(root, inside, depth + 1, split)
+    elif groups and _are_initials(groups, depth):
+        yield from _classes(_grouped(files, depth + 1), depth + 1, split, "")
     else:
         yield from _classes(groups, depth, split, "")
 
 
 def read(tree: Tree) -> list[Photo]:
     """The photos of a tree in its order, with what their folders say."""
-    placed = {photo.path: photo for photo in _place(tree.root, tree.photos)}
+    placed = {photo.path: photo for photo in _place(tree.root, list(_without_annotations(tree.photos)))}
     photos, masks = [placed[file.path] for file in tree.photos if file.path in placed], tree.root / "masks"
     if any(photo.condition for photo in photos) and masks.is_dir():
         return with_masks(photos, masks, optional=True)
-    if left_out := {os.path.dirname(file.name) for file in tree.photos if file.path not in placed and file.folders}:
-        log.info(f"{tree.root}: the pictures in {listing(sorted(left_out), 3)} are taken for annotations")
+    left_out = {os.path.dirname(file.name) for file in tree.photos if file.path not in placed}
+    if of_masks := sorted(name for name in left_out if any(map(OF_ANNOTATIONS.fullmatch, name.split("/")))):
+        log.info(f"{tree.root}: the pictures in {listing(of_masks, 3)} are taken for annotations")
     return photos
 
 

@@ -11,6 +11,7 @@ from cbctool.data.readers.columns import column
 from cbctool.data.readers.splits import split_in, split_name
 from cbctool.data.readers.tree import File, Tree
 from cbctool.errors import InputError
+from cbctool.runtime.progress import log
 from cbctool.text import Rows
 
 SAMPLED_ROWS = 20
@@ -51,14 +52,25 @@ def tables_in(tree: Tree) -> tuple[list[Table], list[InputError]]:
 
 
 def listed_splits(tree: Tree) -> dict[str, str]:
-    """Each photo's split by its path, from files such as `train.txt` whose lines start with a photo's name.
+    """Each photo's split by its path, from tables such as `train.txt` and `TestImages.csv`.
 
-    `trainval` only counts where neither `train` nor `val` names the photo. Of VOC's sets, those in `Main` are taken.
+    Those that are called exactly so come first, and of VOC's sets those in `Main`. `trainval` only counts where neither
+    `train` nor `val` names the photo. One list of some photos makes no splits.
     """
-    lists = [file for file in tree.with_suffix(".txt") if split_name(file.stem) == split_in(file.stem)]
+    lists = [file for file in tree.with_suffix(".txt", ".csv", ".tsv") if split_in(file.stem)]
+    lists = [file for file in lists if not NOT_LABELS.search(file.stem) and not tree.beside_a_photo(file)]
+    lists = [file for file in lists if split_name(file.stem) == split_in(file.stem)] or lists
     lists = [file for file in lists if "Main" in file.folders] or lists
-    splits: dict[str, str] = {}
-    for file in sorted(lists, key=lambda file: file.stem != "trainval"):
-        _, rows = table.header_and_rows(file.path, partial(tree.find, source=file))
-        splits |= {photo.path: split_in(file.stem) for _, cells in rows if (photo := tree.find(cells[0], file))}
-    return splits
+    sources: dict[str, File] = {}
+    for file in sorted(lists, key=lambda file: "trainval" in file.stem):
+        find = partial(tree.find, source=file)
+        header, rows = table.header_and_rows(file.path, find)
+        columns = list(map(column, header or []))
+        at, rows = columns.index("path") if "path" in columns else 0, [] if "probability" in columns else rows
+        for photo in filter(None, (find(cells[at]) for _, cells in rows if at < len(cells))):
+            other = sources.setdefault(photo.path, file)
+            if split_in(other.stem) != split_in(file.stem) and "trainval" not in file.stem:
+                log.warning(f"{tree.root}: taking no splits from {other.name} and {file.name}, which share photos")
+                return {}
+    splits = {path: split_in(file.stem) for path, file in sources.items()}
+    return splits if len({*splits.values()}) > 1 or len(splits) == len(tree.photos) else {}

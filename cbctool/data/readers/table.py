@@ -32,9 +32,10 @@ def _spaced(line: str, find: Find) -> list[str]:
     """A line whose cells are parted by spaces, which a path and a label may hold too."""
     if len(line.split()) == 1 or _named_like_a_photo(line) or find(line):
         return [line]
-    if match := re.fullmatch(rf"(.+?\.(?:{ENDINGS}))\s+(.+)", line, re.IGNORECASE):
-        return [match[1], *(match[2].split() if re.search(r"\s[\d.]+$", match[2]) else [match[2]])]
-    return line.split()
+    match = re.fullmatch(rf"(.+?\.(?:{ENDINGS}))\s+(.+)", line, re.IGNORECASE)
+    name, rest = match.groups() if match else line.split(None, 1)
+    are_columns = re.search(r"(^|\s)[\d.]+\s+[\d.]+$", rest) or column(name) in ("path", "id")
+    return [name, *(rest.split() if are_columns else [rest])]
 
 
 def header_and_rows(path: Path | str, find: Find) -> tuple[list[str] | None, Rows]:
@@ -133,7 +134,7 @@ def read_file(path: Path) -> list[Photo]:
         places = (os.path.join(base, spelling) for base in (path.parent, "") for spelling in spellings)
         if place := next(filter(os.path.isfile, places), None):
             return File(place, composed(slashed))
-        is_partial = "/" not in slashed or not _named_like_a_photo(name)
+        is_partial = "/" not in slashed or os.path.isabs(name) or not _named_like_a_photo(name)
         return tree().find(name, File(str(path), path.name)) if is_partial else None
 
     header, rows = header_and_rows(path, find)

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cbctool.data.decoding import SUFFIXES, header_of
+from cbctool.data.readers.splits import split_in
 from cbctool.errors import InputError, listing
 from cbctool.runtime.progress import log
 
 CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db", "desktop.ini"}
-TEXT = {".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".names", ".md"}
+TEXT = {".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".names", ".labels", ".md"}
 RAW = {".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".rw2", ".raf", ".pef"}
 """Cameras' raw files. Many pass for TIFFs, of which Pillow would read the thumbnail."""
 OWN_PICTURE = re.compile(r".*-[0-9a-f]{8}(?:-objects|((?:-.*)?-(?:mask|regions)))?\.png")
@@ -85,7 +86,7 @@ def _is_own_picture(file: File) -> bool:
     return bool(match and (match[1] or "Matplotlib" in (header_of(file.path) or {}).get("Software", "")))
 
 
-def _in_common(first: list[str], second: list[str]) -> int:
+def in_common(first: list[str], second: list[str]) -> int:
     """How many of their first items are the same."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second)))
 
@@ -139,10 +140,10 @@ class Tree:
         found = self._by_name[folders[-1] if folders and folders[-1] in self._by_name else ""].get(own, [])
         if len(found) < 2:
             return next(iter(found), None)
-        near = {*source.folders, source.stem, *source.stem.split("_")}
+        near = {*source.folders, source.stem, *source.stem.split("_"), split_in(source.stem)}
 
         def closeness(photo: File) -> tuple[int, int, int, bool]:
-            ending, start = _in_common(photo.folders[::-1], folders[::-1]), _in_common(photo.folders, source.folders)
+            ending, start = in_common(photo.folders[::-1], folders[::-1]), in_common(photo.folders, source.folders)
             return ending, start, len(near.intersection(photo.folders)), photo.folders == source.folders
 
         best, second, *_ = sorted(found, key=closeness, reverse=True)
