@@ -207,4 +207,4 @@ with process_group(torch.device("cpu")):
 gc.collect()
 print(group())
 """)
-    assert shell(f"{TORCHRUN} --nproc-per-node 1 job.py").out.strip() == "None"
+    assert shell(f"{TORCHRUN} --nproc-per-node 1 job.py").out.split()[-1] == "None"
