@@ -230,6 +230,13 @@ LAYOUTS = {
         photos("a.jpg", "b.jpg") | {"l.json": coco({"a.jpg": "cat", "b.jpg": "dog"}).replace("bbox", "other")},
         PETS,
     ),
+    "a lone test split": (photos("test/cat/a.jpg", "test/dog/a.jpg"), [("test", "cat"), ("test", "dog")]),
+    "numbers for a flat val": (
+        photos("train/cat/a.jpg", "train/dog/b.jpg", "val/c.jpg")
+        | {"train.txt": "cat/a.jpg 0\ndog/b.jpg 1\n", "val.txt": "c.jpg 1\n"},
+        [("train", "cat"), ("train", "dog"), ("val", "dog")],
+    ),
+    "class folders and a log": (photos("cat/a.jpg", "dog/a.jpg") | {"train_log.txt": '"began\nepoch 1\n'}, PETS),
     "odd endings and outer spaces": (photos("cat /a", "dog/b.jpg_large"), PETS),
 }
 
@@ -295,6 +302,7 @@ def test_labels_that_cannot_be_read_stop_whatever_needs_them(project, words):
         (photos("a.jpg") | {"a.txt": "0 20 15 20 18\n"}, "shares from 0 to 1"),
         (photos("a.jpg") | {"a.txt": YOLO.format(2), "classes.txt": "cat\ndog\n"}, "class 2 is not among"),
         (photos("images/a.jpg", "images/a.png") | {"l.csv": "id,label\na,cat\n"}, "could be"),
+        (photos("pug/a.jpg", "pug/b.jpg", "husky/c.jpg") | {"pug/a.xml": voc("dog")}, "boxes for 33%"),
         (photos("train/Cat/a.jpg", "test/cat/a.jpg"), "differ only in case"),
         (photos("day/cat/a.jpg", "day/dog/a.jpg", "night/cat/a.jpg", "night/dog/a.jpg"), "choose one with --split"),
     ],

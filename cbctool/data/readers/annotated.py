@@ -68,7 +68,10 @@ def _by_folder(tree: Tree, placed: list[Photo], said: dict[str, Labels]) -> list
         if any(by_folder.get(path, label) != label for path, label in labels.items()):
             log.info(f"taking the folders for the classes; name {source} to take its labels")
     folders.report_empty_classes(tree, placed)
+    classes = {*by_folder.values()}
     others = {path: label for labels in said.values() for path, label in labels.items()}
+    names = {others[path]: name for path, name in by_folder.items() if path in others}  # tables may use numbers
+    others = {path: label if label in classes else names.get(label, label) for path, label in others.items()}
     return [replace(photo, label=photo.label or others.get(photo.path)) for photo in placed]
 
 
@@ -132,6 +135,21 @@ def _without_boxes(tree: Tree, placed: list[Photo], classes: set[str], boxes: La
     return _by_annotation(tree, placed, _from_tables([one for one in tables if one.file.path in said]))
 
 
+def _refuse_extra(tree: Tree, placed: list[Photo], classes: set[str], share: float) -> None:
+    """Boxes on only a share of the photos may be an extra, beside folders or a table that give the real classes."""
+    if share >= MOST:
+        return
+    if share < 0.5 and len(classes) > 1:
+        raise UnclearLabels(
+            placed,
+            f"{tree.root} has boxes for {share:.0%} of its photos, of other classes than their folders; "
+            f"move the annotations out, or the photos that have none",
+        )
+    tables, faults = tables_in(tree)
+    if not _table_labels(tables, faults) and faults:
+        raise UnclearLabels(placed, f"cannot read the labels of {tree.root}: {_unread(tree, faults)}; {REMEDY}")
+
+
 def read(root: Path) -> list[Photo]:
     """The photos, or the objects, of a folder.
 
@@ -151,10 +169,7 @@ def read(root: Path) -> list[Photo]:
         objects = [replace(photo, label=photo.label and by_folder.get(photo.path)) for photo in objects]
     if objects and (covered or len(classes) < 2 or not named & classes):
         photos = _by_annotation(tree, placed, objects)
-        if len({photo.path for photo in photos}) < MOST * len(placed):  # the boxes may be no more than an extra
-            tables, faults = tables_in(tree)
-            if not _table_labels(tables, faults) and faults:
-                raise UnclearLabels(placed, f"cannot read the labels of {root}: {_unread(tree, faults)}; {REMEDY}")
+        _refuse_extra(tree, placed, classes, len({photo.path for photo in photos}) / max(1, len(placed)))
     else:
         photos = _without_boxes(tree, placed, classes, {photo.path: photo.label for photo in objects if photo.label})
     if not any(photo.split for photo in photos) and (splits := listed_splits(tree)):

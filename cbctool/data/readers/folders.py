@@ -52,12 +52,12 @@ def _shared_subfolders(groups: Groups, depth: int) -> set[str]:
 
 
 def _are_splits(groups: Groups, depth: int) -> bool:
-    """By their names, or by holding the same subfolders. `train` alone is one if it holds only folders."""
+    """By their names, or by holding the same subfolders. A lone `train` or `test` is one if it holds only folders."""
     names = [name for name in groups if name]
     if _named_splits(groups):
         return True
     if len(names) == 1:
-        return split_name(names[0]) == "train" and "" not in _grouped(groups[names[0]], depth + 1)
+        return split_name(names[0]) in USUAL and "" not in _grouped(groups[names[0]], depth + 1)
     spoken = [split_in(name) for name in names]
     if len({*spoken} - {""}) > 1 and spoken.count("") <= 1:
         return True

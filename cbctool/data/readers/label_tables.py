@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cbctool.data.photo import Photo
 from cbctool.data.readers import table
 from cbctool.data.readers.columns import column
-from cbctool.data.readers.splits import split_in, split_name
+from cbctool.data.readers.splits import USUAL, split_in, split_name
 from cbctool.data.readers.tree import File, Tree
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log
@@ -64,7 +64,12 @@ def listed_splits(tree: Tree) -> dict[str, str]:
     sources: dict[str, File] = {}
     for file in sorted(lists, key=lambda file: "trainval" in file.stem):
         find = partial(tree.find, source=file)
-        header, rows = table.header_and_rows(file.path, find)
+        try:
+            header, rows = table.header_and_rows(file.path, find)
+        except InputError:
+            if split_name(file.stem) in USUAL:
+                raise
+            continue  # such as a training log
         columns = list(map(column, header or []))
         at, rows = columns.index("path") if "path" in columns else 0, [] if "probability" in columns else rows
         for photo in filter(None, (find(cells[at]) for _, cells in rows if at < len(cells))):
