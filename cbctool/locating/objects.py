@@ -20,7 +20,7 @@ MAX_OBJECTS = 50
 CONTAINED = 0.8
 """A box that has this share of itself inside a likelier one of its class is a piece of that object."""
 LOG_ODDS = {"intercept": 2.2, "familiarity": 6.5, "log_strength": 0.7}
-"""A logistic regression, over vehicles and birds, of whether a box has the class and an IoU of 0.5 with an object."""
+"""That a box has the class and an IoU of 0.5 with an object. Set between logistic fits to vehicles and to birds too."""
 USUAL_LEVEL = 0.85  # for a finder that has none of its own
 
 
