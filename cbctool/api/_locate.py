@@ -1,7 +1,7 @@
 """locate."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, get_args
+from typing import Any
 
 from cbctool.data.images import require_images
 from cbctool.data.inputs import Paths, open_each
@@ -9,7 +9,7 @@ from cbctool.data.results import CocoResults, ListRows
 from cbctool.data.scenes import pictures, whole_photos
 from cbctool.graph.names import class_wnids, readable
 from cbctool.model import load_models
-from cbctool.option_groups.base import checked, require_choice
+from cbctool.option_groups.base import checked
 from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY, BoxFormat
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath
@@ -36,8 +36,7 @@ def locate(
     drawn in the folder `output`, if one is given.
     """
     checked("threshold", threshold, float, 0, 1)
-    if format is not None:
-        require_choice("format", format, get_args(BoxFormat))
+    checked("format", format, BoxFormat | None)
     reading.refuse("masks", "crop", needs="where images are classified; locate always takes the whole photo")
     sets = [whole_photos(require_images(data, "locate")) for data in open_each(images, reading, labels=False)]
     (loaded,) = load_models([model], extraction, compute)

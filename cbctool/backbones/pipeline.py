@@ -95,9 +95,12 @@ class FeatureExtractor(nn.Module):
         features: dict[str, Tensor] = {}
         for backbone in self.backbones():
             pixels = np.stack([photo.warp(image, backbone.spec.size) for image in images])
-            maps = backbone.features(to_device(pixels, self.device))
-            features |= {backbone.spec.fingerprint(layer): self._numbers(maps[layer]) for layer in maps}
-        return features
+            features |= self._features(backbone, pixels)
+        return {key: self._numbers(maps) for key, maps in features.items()}
+
+    def _features(self, backbone: Backbone, pixels: np.ndarray) -> Features:
+        maps = backbone.features(to_device(pixels, self.device))
+        return {backbone.spec.fingerprint(layer): maps[layer] for layer in maps}
 
     @torch.no_grad()
     def of_scene(self, image: Image.Image, spec: FeatureSpec) -> Tensor:
@@ -168,8 +171,7 @@ class FeatureExtractor(nn.Module):
             arrays = {name: array for name, array in warped[0].arrays.items() if name != PIXELS}
             if len(warped[0].index):
                 for backbone, batch in zip(backbones, warped):
-                    maps = backbone.features(to_device(batch.arrays[PIXELS], self.device))
-                    arrays |= {backbone.spec.fingerprint(layer): maps[layer] for layer in maps}
+                    arrays |= self._features(backbone, batch.arrays[PIXELS])
             yield replace(warped[0], arrays=arrays)
 
     def _from_artifact(self, data: Stored) -> Iterator[Batch]:

@@ -9,13 +9,12 @@ from torch import Tensor
 
 from cbctool.finder.finder import Finder, parts_seen
 from cbctool.finder.grouping import main_box
-from cbctool.heads.clustering import spherical_kmeans
+from cbctool.heads.clustering import sampled_kmeans
 from cbctool.heads.dataset import FeatureDataset
 from cbctool.heads.foreground import Foreground, core_cells, fit_foreground
 from cbctool.heads.lattice import Box, cell_centres, filled_share
 from cbctool.heads.moments import MAX_A_CLASS
 from cbctool.runtime import distributed
-from cbctool.runtime.device import to_device
 from cbctool.runtime.progress import muted
 
 CONCEPTS_A_CLASS = (8, 32)
@@ -45,8 +44,7 @@ class _ClassConcepts(NamedTuple):
 
 
 def _clusters(vectors: Tensor, amount: int, random: np.random.Generator) -> Tensor:
-    sample = to_device(random.permutation(len(vectors))[: VECTORS_A_CONCEPT * amount], vectors.device)
-    return spherical_kmeans(vectors[sample], amount, random, ITERATIONS)
+    return sampled_kmeans(vectors, amount, VECTORS_A_CONCEPT, random, ITERATIONS)
 
 
 def _cells(data: FeatureDataset, foreground: Foreground) -> tuple[Tensor, Tensor]:
@@ -68,8 +66,9 @@ def _class_concepts(data: FeatureDataset, label: int, foreground: Foreground, se
     for held_out in torch.arange(len(images), device=cells.device).chunk(FOLDS):
         fitted = core_cells(scores.index_fill(0, held_out, -torch.inf))
         cosines.append((cells[held_out] @ _clusters(cells[fitted], amount, random).T).cpu())
-    on_object = torch.cat(cosines).amax(2).masked_fill(scores.cpu() <= 0, torch.nan)
-    return _ClassConcepts(concepts, images, parts_seen(torch.cat(cosines).amax(1)), on_object.nanmedian(1).values)
+    unseen = torch.cat(cosines)
+    on_object = unseen.amax(2).masked_fill(scores.cpu() <= 0, torch.nan)
+    return _ClassConcepts(concepts, images, parts_seen(unseen.amax(1)), on_object.nanmedian(1).values)
 
 
 def fit_places(cells: Tensor, on_object: Tensor, centres: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,3 +33,9 @@ def spherical_kmeans(
         members = (equal_shares if balanced else nearest)(vectors @ centres.T)
         centres = F.normalize(members.T @ vectors + 1e-9 * centres, dim=-1)  # an empty cluster stays
     return centres
+
+
+def sampled_kmeans(vectors: Tensor, amount: int, each: int, random: np.random.Generator, iterations: int) -> Tensor:
+    """`spherical_kmeans` on a random sample of at most `each` vectors a centre."""
+    sample = to_device(random.permutation(len(vectors))[: each * amount], vectors.device)
+    return spherical_kmeans(vectors[sample], amount, random, iterations)

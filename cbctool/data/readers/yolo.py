@@ -44,12 +44,12 @@ def _nearest_names(given: dict[File, dict[int, str]], labels: File) -> dict[int,
     return given[nearest[0]] if nearest else {}
 
 
-def _object(line: str, where: str, photo: File, number: int, names: dict[int, str]) -> Photo:
+def _object(line: str, where: str, photo: File, size: tuple[int, int], number: int, names: dict[int, str]) -> Photo:
     """A class and a centre with its sides, or a class and a polygon."""
     if not LINE.fullmatch(line):
         raise InputError(f"{where}: expected a class's number and four shares, as YOLO has them")
     label, *cells = line.split()
-    values, size = np.array(cells, float), upright_size(photo.path)
+    values = np.array(cells, float)
     if (len(values) > 4 and len(values) % 2) or (abs(values - 0.5) > 0.5 + SLACK).any():
         raise InputError(f"{where}: expected a centre and two sides, or a polygon, as shares from 0 to 1")
     if names and int(label) not in names:
@@ -72,7 +72,10 @@ def read_tree(tree: Tree) -> list[Photo]:
     for file, own in lines.items():
         photo, names = tree.find(file.stem, file), _nearest_names(given, file)
         assert photo
+        size = upright_size(photo.path)
         numbered = [(number, line) for number, line in enumerate(own, 1) if line.strip()]
-        objects = [_object(line, f"{file.path}, line {number}", photo, number, names) for number, line in numbered]
+        objects = [
+            _object(line, f"{file.path}, line {number}", photo, size, number, names) for number, line in numbered
+        ]
         photos += objects or [Photo(*photo, empty=True)]
     return photos

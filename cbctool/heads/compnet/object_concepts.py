@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.heads.clustering import spherical_kmeans
+from cbctool.heads.clustering import sampled_kmeans, spherical_kmeans
 from cbctool.heads.dataset import FeatureDataset
 from cbctool.heads.foreground import CORE, Foreground, core_cells
 from cbctool.heads.lattice import resampled
 from cbctool.heads.moments import MAX_A_CLASS
 from cbctool.runtime import distributed
-from cbctool.runtime.device import project, to_device
+from cbctool.runtime.device import project
 
 MIN_A_CLASS = 16
 MAX_CONCEPTS_A_CLASS = 48
@@ -62,9 +62,7 @@ def object_concepts(data: FeatureDataset, layer: int, amount: int, foreground: F
     def concepts_of(label: int) -> Tensor:
         random = np.random.default_rng([seed, label])
         vectors, scores = _cells(data.of_class(label).sample(MAX_A_CLASS, random), layer, foreground)
-        core = vectors[core_cells(scores)]
-        sample = to_device(random.permutation(len(core))[: VECTORS_A_CONCEPT * amount], core.device)
-        return spherical_kmeans(core[sample], amount, random, ITERATIONS).cpu()
+        return sampled_kmeans(vectors[core_cells(scores)], amount, VECTORS_A_CONCEPT, random, ITERATIONS).cpu()
 
     return torch.stack(distributed.shared_map(concepts_of, range(data.classes), "Finding concepts")).to(data.device)
 
