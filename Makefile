@@ -14,7 +14,7 @@ CBCTOOL ?= $(VENV)/bin/cbctool
 INSTALL := $(filter $(VENV)/%,$(CBCTOOL))
 
 .DELETE_ON_ERROR:
-.PHONY: demo test lint bench man clean
+.PHONY: demo test test-newest test-lowest lint bench man clean
 
 # A folder's time changes only when its own entries do, so a rule depends on everything below it.
 # Names that make cannot hold are left out; adding or removing such a file still changes its folder.
@@ -73,8 +73,20 @@ $(VENV)/bin/cbctool: pyproject.toml
 	$(VENV)/bin/pip install --quiet --editable '.[dev]'
 	touch $@
 
+PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
+
 test: $(VENV)/bin/cbctool
-	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest $(PARALLEL)
+
+# The tests that lean most on torch, timm and OpenVINO, with the newest releases or at the lower bounds.
+test-newest: RESOLUTION := highest
+test-lowest: RESOLUTION := lowest-direct
+test-newest test-lowest: $(VENV)/bin/cbctool
+	$(VENV)/bin/uv venv --quiet --clear --python $(VENV)/bin/python build/$@
+	$(VENV)/bin/uv pip install --quiet --python build/$@ --resolution $(RESOLUTION) --requirements pyproject.toml
+	$(VENV)/bin/uv pip install --quiet --python build/$@ --compile-bytecode --editable '.[dev]'
+	build/$@/bin/python -c 'import torch; print("torch", torch.__version__)'
+	OMP_NUM_THREADS=1 build/$@/bin/pytest $(PARALLEL) tests/backbones tests/test_export.py
 
 lint: $(VENV)/bin/cbctool
 	$(VENV)/bin/ruff check .

@@ -19,7 +19,7 @@ from timing import Rows, seconds, show
 from torchvision.transforms import v2
 
 from cbctool import api
-from cbctool.backbones.compiled import agreement
+from cbctool.backbones.compiler import agreement
 from cbctool.backbones.loading import new_backbone
 from cbctool.backbones.presets import find_preset
 from cbctool.backbones.runner import runner_for

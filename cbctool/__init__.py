@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from cbctool import api, errors, heads, options
     from cbctool.model import Model, load
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Model", "api", "errors", "heads", "load", "options"]
 __getattr__, __dir__ = lazy_exports(
     __name__,

@@ -53,7 +53,7 @@ def write_onnx(model: Model, path: Path) -> None:
     if sum(tensor.nbytes for tensor in deployed.state_dict().values()) > MAX_BYTES:
         raise InputError("the model is larger than the 2 GiB that one ONNX file can hold; use cbctool.load instead")
     try:
-        with _quiet_exporter():
+        with _quiet_exporter(), torch.backends.flags(fp32_precision="none"):  # the exporter fails under some others
             program = torch.onnx.export(
                 deployed,
                 (example,),

@@ -94,12 +94,11 @@ def import_weights(source: StrPath, classes: StrPath | None) -> ModelRecord:
     elif os.fspath(source).endswith((".h5", ".hdf5", ".pt", ".pth", ".ckpt", ".safetensors", ".bin")):
         raise InputError(f"{source} does not exist; check the path")
     else:
-        from cbctool.backbones.presets import find_preset
-        from cbctool.backbones.weights import hub_file, pretrained_config
+        from cbctool.backbones.sources import find_source
 
-        name = find_preset(os.fspath(source)).model
-        classifiers = pretrained_config(name).classifier
-        model = _checkpoint(hub_file(name), classifiers[0] if isinstance(classifiers, tuple) else classifiers)
+        network = find_source(os.fspath(source))
+        classifiers = network.config().classifier
+        model = _checkpoint(network.weights()[0], classifiers[0] if isinstance(classifiers, tuple) else classifiers)
         names = wordnet().imagenet if len(model.classes) == len(wordnet().imagenet) else None
     if classes is not None:
         names = wordnet().imagenet if os.fspath(classes) == "imagenet" else _read_names(classes)

@@ -1,15 +1,17 @@
 """What a machine without a GPU can show of other devices and systems."""
 
+import errno
 import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, assert_same_arrays, shell
 
 from cbctool.backbones.backbone import Backbone
 from cbctool.runtime import device as devices
@@ -54,8 +56,44 @@ def unsupported_gpu(monkeypatch):
 def test_a_gpu_that_torch_does_not_support_is_passed_over_unless_it_was_named(project, unsupported_gpu):
     passed_over = project("predict test -m cbc.h5")
     assert "using the CPU" in passed_over.err and "no kernel image" in passed_over.err
+    assert "CUDA 12" in passed_over.err and "running on the CPU" in passed_over.err
     assert passed_over.rows == project("predict test -m cbc.h5 --device cpu").rows
     assert "--device cpu" in project("predict test -m cbc.h5 --device cuda", status=1).error
+
+
+def test_a_gpu_whose_driver_is_too_old_gets_a_warning_with_the_remedy(project):
+    Path("nvidia-smi").write_text("#!/bin/sh\necho 'Tesla V100, 470.82'")
+    Path("nvidia-smi").chmod(0o755)
+    line = "PATH=.:$PATH cbctool predict test -m cbc.h5"
+    told = shell(f"{line} -q", CUDA_VISIBLE_DEVICES="7").err
+    assert "using the CPU" in told and "update the driver" in told and ("V100" in told or not torch.version.cuda)
+    assert shell(line, CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1").err == (
+        "cbctool predict: running on the CPU, with 1 thread\n"
+    )
+
+
+def test_threads_follow_the_cpu_quota(project):
+    """joblib reads the container's quota, and takes this variable as one more."""
+    told = shell("env -u OMP_NUM_THREADS cbctool predict test -m cbc.h5 --device cpu", LOKY_MAX_CPU_COUNT="1").err
+    assert "with 1 thread\n" in told
+
+
+@pytest.mark.parametrize("setting", ["tf32", "ieee"])
+def test_a_program_may_set_torchs_float32_precision(project, setting):
+    with torch.backends.flags(fp32_precision=setting):
+        before = torch.backends.cudnn.conv.fp32_precision
+        with devices.computing_in(CUDA, None):
+            assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+        project("export linear.h5 -o m.onnx")
+        assert (torch.backends.fp32_precision, torch.backends.cudnn.conv.fp32_precision) == (setting, before)
+
+
+def test_outputs_are_written_where_there_are_no_file_locks(project, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
+    project("extract-features train --like train.h5 --device cpu -o f.h5")
+    project("train f.h5 --head linear -o m.h5")
+    assert_same_arrays("f.h5", "train.h5")
+    assert Path("m.h5").exists() and not list(Path().glob("*.resume"))
 
 
 @pytest.mark.parametrize(("native", "learning"), [(True, torch.bfloat16), (False, None)])

@@ -74,8 +74,9 @@ def new_user(offline_hub):
 
 def test_the_readmes_examples_run(new_user):
     examples = [block for block in blocks("README.md", "sh") if block.startswith("cbctool")]
-    output = shell("".join(examples), **new_user).out
-    assert all(words in output for words in ("new.jpg\t", "L3-object", "chance_distance"))
+    done = shell("".join(examples), **new_user)
+    assert "could not be compiled" not in done.err
+    assert all(words in done.out for words in ("new.jpg\t", "L3-object", "chance_distance"))
     assert Path("report.html").exists() and len(list(Path("pictures").iterdir())) == 4
 
 

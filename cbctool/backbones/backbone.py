@@ -41,15 +41,31 @@ def _spans(lattice: tuple[int, int], image: tuple[int, int]) -> bool:
 
 def _token_grid(network: nn.Module, tokens: int, image: tuple[int, int]) -> tuple[int, int]:
     """The rows and columns of a transformer's patch tokens. Any class and register tokens come before them."""
+    counts = tokens - getattr(network, "num_prefix_tokens", 0), tokens, tokens - 1
     embedding: Any = getattr(network, "patch_embed", None)
-    for patches in (tokens - getattr(network, "num_prefix_tokens", 0), tokens, tokens - 1):
-        grids = [embedding.dynamic_feat_size(image)] if hasattr(embedding, "dynamic_feat_size") else []
-        if patches > 2:  # fewer are the class and distillation tokens
-            grids += [grid for rows in range(1, patches + 1) if _spans(grid := (rows, patches // rows), image)]
-        for rows, columns in grids:
-            if rows * columns == patches:
-                return rows, columns
+    if hasattr(embedding, "dynamic_feat_size"):  # unlike the search below, this can be compiled for any sides
+        rows, columns = embedding.dynamic_feat_size(image)
+        if rows * columns in counts:
+            return rows, columns
+    for patches in counts:
+        for rows in range(1, patches + 1) if patches > 2 else ():  # fewer are the class and distillation tokens
+            if patches % rows == 0 and _spans((rows, patches // rows), image):
+                return rows, patches // rows
     raise ValueError(f"its {tokens} tokens form no grid over the image")
+
+
+def is_transformer(network: nn.Module) -> bool:
+    """Whether it has layers of self-attention, through which a cell's feature depends on cells far from it."""
+    return any("Attention" in type(module).__name__ for module in network.modules())
+
+
+def _first_tensor(output: Any) -> Tensor:
+    """A layer that returns several things gives its map first, and then such things as class tokens or sizes."""
+    while isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, Tensor):
+        raise ValueError(f"its output is a {type(output).__name__}")
+    return output
 
 
 def _as_lattice(network: nn.Module, output: Tensor, image: tuple[int, int]) -> Tensor:
@@ -87,31 +103,13 @@ class Backbone(nn.Module):
         try:
             with torch.no_grad():
                 maps = self(torch.zeros(1, 3, spec.size, spec.size))
-        except (RuntimeError, AssertionError, ValueError) as error:
+        except (RuntimeError, AssertionError, ValueError, TypeError, IndexError) as error:
             raise InputError(
                 f"{spec.backbone} gives no spatial feature map at {spec.size} px ({cause(error)}); "
                 "try another --size or --layer"
             ) from error
-        self.spec = replace(spec, shapes={layer: list(one.shape[1:]) for layer, one in maps.items()})
-        self.as_loaded: list[int] | None = self._versions()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"as_loaded": None} if self.is_changed else {})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy's tensors count their changes anew."""
-        super().__setstate__(state)
-        self.as_loaded = None if self.as_loaded is None else self._versions()
-
-    def _versions(self) -> list[int]:
-        """torch counts the changes that are made to a tensor in place."""
-        return [tensor._version for tensor in (*self.parameters(), *self.buffers()) if not tensor.is_inference()]
-
-    @property
-    def is_changed(self) -> bool:
-        """Whether it may no longer be the float32 network that its spec names."""
-        is_open = any(weight.requires_grad or weight.dtype != torch.float32 for weight in self.parameters())
-        return is_open or self._versions() != self.as_loaded
+        shapes = {layer: list(one.shape[1:]) for layer, one in maps.items()}
+        self.spec = replace(spec, shapes=shapes, transformer=is_transformer(network))
 
     @property
     def device(self) -> torch.device:
@@ -134,10 +132,10 @@ class Backbone(nn.Module):
         caller = threading.get_ident()
 
         def hook_for(layer: str) -> Any:
-            def hook(module: nn.Module, inputs: Any, output: Tensor) -> None:
+            def hook(module: nn.Module, inputs: Any, output: Any) -> None:
                 if threading.get_ident() != caller:
                     return
-                outputs[layer] = output.clone()  # an in-place activation may follow
+                outputs[layer] = _first_tensor(output).clone()  # an in-place activation may follow
                 if not self.last and len(outputs) == len(self.taps) and not torch.compiler.is_exporting():
                     raise _AllLayersSeen  # the exporter cannot follow this, and drops unused layers itself
 
@@ -151,10 +149,12 @@ class Backbone(nn.Module):
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         """Float (B, 3, height, width) in [0, 1] -> (B, H, W, D) for each layer, in the order they are computed."""
         outputs: dict[str, Tensor] = {}
+        if len(self.mean) == 1:  # a network for grey images
+            images = images.mean(1, keepdim=True)
         with self._tapped(outputs):
             last = self.network.forward_features(in_best_layout((images - self.mean) / self.std))
             if self.last:
-                outputs[self.last] = last
+                outputs[self.last] = _first_tensor(last)
         if missing := self.taps.keys() - outputs.keys():
             raise ValueError(f"{listing(missing)} is never run")
         size = images.shape[2], images.shape[3]

@@ -2,36 +2,61 @@
 
 import io
 import os
+import pickle
 import platform
+import signal
+import subprocess
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor
 
-from cbctool import __version__
-from cbctool.backbones.backbone import Backbone, storable, unit_range
-from cbctool.backbones.conversion import openvino, traced, with_exact_pixels, with_int8_products
+from cbctool.backbones.backbone import storable
+from cbctool.backbones.conversion import openvino
 from cbctool.backbones.presets import PIXELS_BACKBONE
 from cbctool.backbones.weights import digest_weights
-from cbctool.runtime.cache import cached
+from cbctool.errors import cause
+from cbctool.option_groups.common import Extraction
+from cbctool.runtime.cache import keep, kept
+from cbctool.runtime.files import scratch
 from cbctool.runtime.progress import log
 from cbctool.store.index import digest_of
 from cbctool.store.spec import FeatureSpec
 
 MIN_COSINE = {"int8": 0.97, "bfloat16": 0.999, "float32": 0.999}
 """The mean cosine with torch's float32 features that each arithmetic must keep on the probes."""
-REWRITES = {"int8": with_int8_products, "bfloat16": with_exact_pixels}
+COMPILER = """
+from cbctool.runtime.memory import spend_less_on_memory
+spend_less_on_memory()
+from cbctool.backbones.compiler import main
+main()
+"""
+REQUEST, ANSWER = "request", "answer"
 _ONE_CALLER = threading.RLock()
 """OpenVINO has threads of its own. Its Python bindings can deadlock when two threads first call them at once."""
+
+
+class Request(NamedTuple):
+    """What the compiler is asked for."""
+
+    spec: FeatureSpec
+    weights: Path | None
+    any_size: bool
+    min_cosines: dict[str, float]  # by arithmetic, in the order to try them
+    threads: int
+
+
+Answer = dict[str, bytes | str]
+"""For each arithmetic that was tried: the saved graph, no bytes if it loses the features, or why it was not made."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +91,12 @@ def can_compile(spec: FeatureSpec) -> bool:
 
 
 @cache
-def _core() -> Any:
+def core() -> Any:
+    """OpenVINO's entry point."""
     return openvino().Core()
 
 
-def _processor() -> list[Any]:
-    return [_core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-
-
-def _settings(arithmetic: str, any_size: bool) -> dict[str, Any]:
+def runtime_settings(arithmetic: str, any_size: bool) -> dict[str, Any]:
     """Images of the backbone's own size come many at a time and get a thread each. A scene gets all threads."""
     threads = torch.get_num_threads()
     return {
@@ -85,69 +107,68 @@ def _settings(arithmetic: str, any_size: bool) -> dict[str, Any]:
     }
 
 
-def _probes(spec: FeatureSpec, any_size: bool) -> list[np.ndarray]:
-    """Two photos, each (1, height, width, 3). For a graph of any size they differ in shape and in parity."""
-    from sklearn.datasets import load_sample_images
-
-    side = spec.shapes[spec.layers[-1]][0]
-    stride = round(spec.size / side)
-    shapes = [(side + 5, side + 2), (side + 1, side + 4)]
-    sizes = [(stride * width, stride * height) for width, height in shapes] if any_size else [(spec.size,) * 2] * 2
-    return [
-        np.array(Image.fromarray(photo).resize(size))[None] for photo, size in zip(load_sample_images().images, sizes)
-    ]
+@cache
+def _toolchain() -> list[Any]:
+    """All that decides a graph apart from its network: the processor, the libraries, and this package's own code."""
+    processor = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    code = [path.read_text("utf-8") for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return [processor, torch.__version__, version("timm"), openvino().__version__, digest_of(code)]
 
 
-def agreement(ours: Tensor, reference: Tensor) -> float:
-    """The mean cosine of two maps' cells, (..., D). A cell that is zero in both agrees."""
-    cosines = F.cosine_similarity(ours.float(), reference.float(), -1)
-    return float(torch.where(ours.any(-1) | reference.any(-1), cosines, 1).mean())
+def _ask_compiler(request: Request) -> Answer:
+    log.info(f"compiling {request.spec.backbone} for this processor, which is done once")
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    try:
+        with scratch() as folder:
+            (folder / REQUEST).write_bytes(pickle.dumps(request))
+            line = [sys.executable, "-P", "-c", COMPILER, str(folder)]
+            done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, env=environment, check=False)
+            if done.returncode == 0:
+                return dict(pickle.loads((folder / ANSWER).read_bytes()))
+    except OSError as error:
+        return dict.fromkeys(request.min_cosines, cause(error))
+    if done.returncode < 0:
+        reason = f"the compiler was ended by {signal.Signals(-done.returncode).name}, perhaps for lack of memory"
+    else:
+        reason = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    return dict.fromkeys(request.min_cosines, reason)
 
 
-def _tested(backbone: Backbone, graph: Any, arithmetic: str, any_size: bool) -> bytes:
-    """The graph compiled and saved, or nothing if its features of the probes are not torch's."""
-    graph = REWRITES[arithmetic](graph) if arithmetic in REWRITES else graph
-    built = Compiled(_core().compile_model(graph, "CPU", _settings(arithmetic, any_size)), backbone.spec.layers, "")
-    cosines = []  # by probe, then layer
-    for probe in _probes(backbone.spec, any_size):
-        ours, reference = built.features(probe), backbone(unit_range(torch.from_numpy(probe), torch.float32))
-        cosines.append([agreement(ours[layer], maps) for layer, maps in reference.items()])
-    if not np.mean(cosines, 0).min() >= MIN_COSINE[arithmetic]:
-        return b""
-    return bytes(built.graph.export_model().getbuffer())
-
-
-def compile_backbone(
-    spec: FeatureSpec, backbone: Callable[[], Backbone], int8: bool, any_size: bool
-) -> Compiled | None:
-    """The quickest graph that keeps the features, or None if torch has to compute them.
-
-    Graphs are cached, as is the finding that one is no good. Only making one loads the `backbone`, and with it timm.
-    """
+def _outcomes(spec: FeatureSpec, options: Extraction, any_size: bool) -> Iterator[tuple[str, bytes | str]]:
+    """The items of an Answer, the quickest arithmetic first: from the cache, or else from the compiler."""
+    has_bfloat16 = "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    arithmetics = ["int8"] * (options.precision == "int8") + ["bfloat16"] * has_bfloat16 + ["float32"]
     stored = digest_weights({name: torch.from_numpy(array) for name, array in spec.weights.items()})
-    versions = [__version__, version("timm"), openvino().__version__]
+    answer: Answer = {}
+    for i, arithmetic in enumerate(arithmetics):
+        key = digest_of([spec.network, spec.layers, stored, arithmetic, any_size, _toolchain()])
+        if (saved := kept(key)) is not None:
+            yield arithmetic, saved
+            continue
+        if arithmetic not in answer:
+            min_cosines = {untried: MIN_COSINE[untried] for untried in arithmetics[i:]}
+            answer = _ask_compiler(Request(spec, options.weights, any_size, min_cosines, torch.get_num_threads()))
+        if isinstance(outcome := answer[arithmetic], bytes):
+            keep(key, outcome)
+        yield arithmetic, outcome
 
-    @cache
-    def graph() -> Any:
-        log.info(f"compiling {spec.backbone} for this processor, which is done once")
-        return traced(backbone(), _probes(spec, any_size)[0], any_size)
 
-    def make(arithmetic: str) -> bytes:
-        network = backbone()
-        try:
-            with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                return (
-                    _tested(network, graph(), arithmetic, any_size) if network.takes_any_size or not any_size else b""
-                )
-        except Exception as error:  # OpenVINO's errors have no common class
-            log.debug(f"{spec.backbone} cannot be compiled in {arithmetic}: {error}")
-            return b""
+def compile_backbone(spec: FeatureSpec, options: Extraction, any_size: bool) -> Compiled | None:
+    """The quickest graph of a space's stored weights that keeps the features, or None if torch has to compute them.
 
+    Graphs are cached, as is the verdict that an arithmetic loses the features. Any other failure may pass, so it is
+    a warning, and the next program tries again.
+    """
+    reasons = set()
     with _ONE_CALLER:
-        processor = _processor()
-        for arithmetic in ["int8"] * int8 + ["bfloat16"] * ("BF16" in processor[1]) + ["float32"]:
-            key = digest_of([spec.describe(), stored, arithmetic, any_size, processor, versions])
-            if saved := cached(key, partial(make, arithmetic)):
-                built = _core().import_model(io.BytesIO(saved), "CPU", _settings(arithmetic, any_size))
-                return Compiled(built, spec.layers, arithmetic)
+        for arithmetic, outcome in _outcomes(spec, options, any_size):
+            if isinstance(outcome, bytes) and outcome:
+                graph = core().import_model(io.BytesIO(outcome), "CPU", runtime_settings(arithmetic, any_size))
+                return Compiled(graph, spec.layers, arithmetic)
+            if isinstance(outcome, str) and outcome not in reasons:
+                reasons.add(outcome)
+                log.warning(
+                    f"{spec.backbone} could not be compiled in {arithmetic} ({outcome}), so it runs more slowly; "
+                    "the next run tries again, unless it has --precision float32"
+                )
     return None

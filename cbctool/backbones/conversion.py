@@ -1,7 +1,6 @@
 """A torch backbone as an OpenVINO graph, in floating point or with 8-bit products."""
 
 import sys
-import warnings
 from functools import cache
 from typing import Any
 
@@ -34,15 +33,16 @@ class _FromPixels(nn.Module):
         self.backbone = backbone
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.backbone(unit_range(pixels, torch.float32)).values())
+        maps = self.backbone(unit_range(pixels, torch.float32))
+        return tuple(maps[layer] for layer in self.backbone.spec.layers)
 
 
-def traced(backbone: Backbone, example: np.ndarray, any_size: bool) -> Any:
+def converted(backbone: Backbone, example: np.ndarray, any_size: bool) -> Any:
     """The graph from uint8 (1, height, width, 3) to each layer's maps, for the example's sides or for any."""
     ov = openvino()
-    with warnings.catch_warnings(action="ignore"):  # about what tracing takes as constant; the result is tested
-        shape = [1, -1, -1, 3] if any_size else list(example.shape)
-        graph = ov.convert_model(_FromPixels(backbone), example_input=torch.from_numpy(example), input=shape)
+    sides = dict.fromkeys((1, 2), torch.export.Dim.AUTO) if any_size else None
+    program = torch.export.export(_FromPixels(backbone), (torch.from_numpy(example),), dynamic_shapes=[sides])
+    graph = ov.convert_model(program, input=[[1, -1, -1, 3] if any_size else list(example.shape)])
     passes = ov.passes.Manager()
     passes.register_pass(ov.passes.ConstantFolding())
     passes.run_passes(graph)

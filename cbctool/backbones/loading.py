@@ -1,15 +1,17 @@
 """The backbone that options describe, or that an artifact records."""
 
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
 from cbctool.backbones.backbone import Backbone, Pixels
-from cbctool.backbones.presets import PIXELS_BACKBONE, find_preset, layer_names
-from cbctool.backbones.weights import digest_weights, hub_file, pretrained_config, read_state
-from cbctool.errors import InputError, UsageError, cause, listing
+from cbctool.backbones.presets import LAST, PIXELS_BACKBONE, layer_names
+from cbctool.backbones.sources import Source, find_source
+from cbctool.backbones.weights import digest_weights, read_state
+from cbctool.errors import InputError, UsageError, listing
 from cbctool.option_groups.common import DEFAULT_BACKBONE, DEFAULT_SIZE, Extraction
 from cbctool.store.spec import FeatureSpec
 
@@ -23,62 +25,83 @@ def trunk(state: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in state.items() if not name.startswith(CLASSIFIER_PREFIXES)}
 
 
-def _create(name: str, size: int, state: dict[str, Tensor] | None = None) -> nn.Module:
+def _create(source: Source, size: int, state: dict[str, Tensor] | None = None) -> nn.Module:
     """A timm model without its classifier. timm converts a `state` saved by other code, or for another size."""
     import timm
 
-    fixed: dict[str, Any] = {"img_size": size} if pretrained_config(name).fixed_input_size else {}
-    if timm.models.is_model_in_modules(name, RESIZABLE):
-        fixed["dynamic_img_size"] = True
-    overlay = {"state_dict": dict(state), "custom_load": False} if state else None
-    model = timm.create_model(name, bool(state), pretrained_cfg_overlay=overlay, num_classes=0, **fixed)
+    arguments = source.arguments()
+    if source.config().fixed_input_size or "img_size" in arguments:
+        arguments["img_size"] = size
+    if timm.models.is_model_in_modules(arguments["model_name"], RESIZABLE):
+        arguments["dynamic_img_size"] = True
+    arguments["pretrained_cfg_overlay"] = {"state_dict": dict(state), "custom_load": False} if state else None
+    model = timm.create_model(pretrained=bool(state), **arguments)
     for head in CLASSIFIER_PREFIXES:
         if hasattr(model, head[:-1]):
             setattr(model, head[:-1], nn.Identity())
     return model
 
 
-def _loaded(name: str, size: int, state: dict[str, Tensor]) -> nn.Module:
+def _loaded(source: Source, size: int, state: dict[str, Tensor]) -> nn.Module:
     """timm leaves what a state lacks as it was initialised, and may rename the rest. What differs twice is random."""
-    network = _create(name, size, state)
+    network = _create(source, size, state)
     if (own := network.state_dict()).keys() - state.keys():
-        again = _create(name, size, state).state_dict()
+        again = _create(source, size, state).state_dict()
         if random := [key for key in own if not torch.equal(own[key], again[key])]:
             raise ValueError(f"they lack {listing(random, 2)}")
     return network
 
 
-def new_backbone(options: Extraction) -> Backbone:
-    """The backbone that extraction options describe."""
-    preset, size = find_preset(options.backbone or DEFAULT_BACKBONE), options.size or DEFAULT_SIZE
-    name, layers = preset.model, layer_names(preset.model, options.layer or [preset.last])
+def _normalisation(source: Source) -> tuple[list[float], list[float]]:
+    """The mean and the deviation of each channel that the network takes."""
+    config, channels = source.config(), source.arguments().get("in_chans", 3)
+    if channels not in (1, 3):
+        raise InputError(f"{source.name} takes {channels} channels, and photos have 3; name another backbone")
+    if channels == 1:
+        return [fmean(config.mean)], [fmean(config.std)]
+    return list(config.mean), list(config.std)
+
+
+def _built(source: Source, layers: list[str], size: int, weights: Path | None) -> Backbone:
+    """With the source's own weights, unless a file is named. Those that are not the hub's are stored in the spec."""
+    name = source.name
     if name == PIXELS_BACKBONE:
-        if options.weights:
+        if weights:
             raise UsageError("--backbone pixels has no weights; leave out --weights")
         return Backbone(Pixels(), FeatureSpec(name, name, size, [0.5] * 3, [0.5] * 3, {}), layers)
-    config = pretrained_config(name)
-    state = read_state(options.weights or hub_file(name))
-    spec = FeatureSpec(name, digest_weights(trunk(state)), size, list(config.mean), list(config.std), {})
+    mean, std = _normalisation(source)
+    path, revision = (weights, None) if weights else source.weights()
+    state = read_state(path)
+    digest = digest_weights(trunk(state))
+    spec = FeatureSpec(name, digest, size, mean, std, {}, architecture=source.architecture, revision=revision)
     try:
-        network = _loaded(name, size, state)
-    except (RuntimeError, KeyError, AssertionError, ValueError) as error:
+        network = _loaded(source, size, state)
+    except (RuntimeError, KeyError, AssertionError, ValueError, TypeError) as error:
+        reason = " ".join(str(error).split())[:160]
         raise InputError(
-            f"the weights in {options.weights or 'the hub'} do not fit {name} at {size} px ({cause(error)[:100]}); "
+            f"the weights in {weights or source.folder or 'the hub'} do not fit {name} at {size} px ({reason}); "
             "name their architecture with --backbone, or try another --size"
         ) from error
     backbone = Backbone(network, spec, layers)
-    if options.weights:
-        backbone.spec = replace(backbone.trained_spec(), weights_digest=spec.weights_digest)
+    if weights or source.folder:
+        backbone.spec = replace(backbone.trained_spec(), weights_digest=digest)
     return backbone
+
+
+def new_backbone(options: Extraction) -> Backbone:
+    """The backbone that extraction options describe."""
+    source = find_source(options.backbone or DEFAULT_BACKBONE)
+    layers = layer_names(source.name, options.layer or [LAST])
+    return _built(source, layers, options.size or DEFAULT_SIZE, options.weights)
 
 
 def recorded_backbone(spec: FeatureSpec, options: Extraction) -> Backbone:
     """The backbone that an artifact records. `options` can only say where its weights are."""
     if spec.weights:
-        network = _create(spec.backbone, spec.size)
+        network = _create(Source.of(spec), spec.size)
         network.load_state_dict({name: torch.from_numpy(array) for name, array in spec.weights.items()}, strict=True)
         return Backbone(network, spec, spec.layers)
-    backbone = new_backbone(Extraction(spec.backbone, spec.layers, spec.size, options.weights))
+    backbone = _built(Source.of(spec), spec.layers, spec.size, options.weights)
     if backbone.spec != spec:
         raise InputError(f"the weights at hand give {backbone.spec}, not {spec}; pass the right ones with --weights")
     return backbone

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from cbctool.backbones.loading import trunk
-from cbctool.backbones.presets import find_preset, layer_names
+from cbctool.backbones.presets import FOLDER, find_preset, layer_names
+from cbctool.backbones.sources import find_source
 from cbctool.backbones.weights import digest_weights, read_state
 from cbctool.data.images import Stored
 from cbctool.errors import InputError
@@ -12,14 +14,26 @@ from cbctool.option_groups.common import Extraction
 from cbctool.store.spec import FeatureSpec
 
 
+def _is_backbone_of(spec: FeatureSpec, backbone: str) -> bool:
+    """A name that picks a revision or a folder must pick the same weights."""
+    if find_preset(backbone).model != spec.backbone:
+        return False
+    is_specific = "@" in backbone or spec.backbone.startswith(FOLDER)
+    return not is_specific or _are_weights_of(spec, find_source(backbone).weights()[0])
+
+
+def _are_weights_of(spec: FeatureSpec, path: Path) -> bool:
+    return digest_weights(trunk(read_state(path))) == spec.weights_digest
+
+
 def check_options(spec: FeatureSpec, options: Extraction, source: str) -> None:
     """Refuse extraction options that contradict what an artifact records, rather than ignore them."""
     wrong = None
-    if options.backbone and find_preset(options.backbone).model != spec.backbone:
+    if options.backbone and not _is_backbone_of(spec, options.backbone):
         wrong = f"--backbone {options.backbone}"
     elif options.size and options.size != spec.size:
         wrong = f"--size {options.size}"
-    elif options.weights and digest_weights(trunk(read_state(options.weights))) != spec.weights_digest:
+    elif options.weights and not _are_weights_of(spec, options.weights):
         wrong = f"--weights {options.weights}"
     if wrong:
         raise InputError(f"{source} has features of {spec}, which {wrong} contradicts; leave that option out")

@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from cbctool.backbones.backbone import Backbone
+from cbctool.backbones.backbone import Backbone, storable, unit_range
+from cbctool.backbones.changes import has_hooks
 from cbctool.backbones.matching import merge_specs, require_stored, require_whole
 from cbctool.backbones.resize import warp
 from cbctool.backbones.runner import Runner
@@ -85,12 +86,19 @@ class FeatureExtractor(nn.Module):
             for layer, maps in backbone(warp(images.to(backbone.mean), backbone.spec.size)).items()
         }
 
+    def _of_pixels(self, runner: Runner, pixels: np.ndarray) -> Features:
+        """uint8 (B, S, S, 3). A program's hooks on this module see every image, as they do when it is called."""
+        if not has_hooks(self):
+            return {runner.spec.fingerprint(layer): maps for layer, maps in runner.features(pixels).items()}
+        features = self(unit_range(to_device(pixels, self.device), torch.float32))
+        return {key: storable(features[key]) for key in map(runner.spec.fingerprint, runner.spec.layers)}
+
     @torch.no_grad()
     def of_images(self, images: Sequence[Image.Image]) -> Features:
         """The features that `batches` would give for some decoded images."""
         features: dict[str, Tensor] = {}
         for runner in self.runners:
-            features |= _by_fingerprint(runner, np.stack([photo.warp(image, runner.spec.size) for image in images]))
+            features |= self._of_pixels(runner, np.stack([photo.warp(image, runner.spec.size) for image in images]))
         return features
 
     @torch.no_grad()
@@ -98,7 +106,7 @@ class FeatureExtractor(nn.Module):
         """A space's deepest layer over a whole photo, on a finer lattice of the photo's own proportions. (H, W, D)."""
         (runner,) = (one for one in self.runners if one.spec.holds(spec))
         layer, across = spec.layers[-1], image.width >= image.height
-        if not runner.takes_any_size:
+        if has_hooks(self) or not runner.takes_any_size:
             return self.of_images([image])[spec.fingerprint(layer)][0].float()
         side = spec.shapes[layer][0]
         stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size))
@@ -155,7 +163,7 @@ class FeatureExtractor(nn.Module):
             arrays = {name: array for name, array in warped[0].arrays.items() if name != PIXELS}
             if len(warped[0].index):
                 for runner, batch in zip(self.runners, warped):
-                    arrays |= _by_fingerprint(runner, batch.arrays[PIXELS])
+                    arrays |= self._of_pixels(runner, batch.arrays[PIXELS])
             yield replace(warped[0], arrays=arrays)
 
     def _from_artifact(self, data: Stored) -> Iterator[Batch]:
@@ -172,7 +180,3 @@ class FeatureExtractor(nn.Module):
         for batch in prefetch(read, range(0, len(data), size)):
             batch.arrays |= {key: to_device(batch.arrays[key], self.device) for key in names}
             yield batch
-
-
-def _by_fingerprint(runner: Runner, pixels: np.ndarray) -> Features:
-    return {runner.spec.fingerprint(layer): maps for layer, maps in runner.features(pixels).items()}

@@ -1,12 +1,13 @@
 """Short names for backbones and their layers. Needs no torch."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 PIXELS_BACKBONE = "pixels"
 LAST = "last"
 """The output of timm's `forward_features`, final norm included."""
-TRANSFORMERS = ("vit_", "deit", "beit", "eva", "flexivit", "cait", "aimv2", "naflexvit")
-"""How the names of timm's models start whose every token attends to the whole image."""
+HUB, FOLDER = "hf-hub:", "local-dir:"
+"""How timm's names of a repository on the hub and of a folder start."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,19 @@ PRESETS = {
 }
 
 
+def canonical(name: str) -> str:
+    """A name with timm's usual spelling of its source."""
+    source, colon, rest = name.partition(":")
+    return source.lower().replace("hf_hub", "hf-hub") + colon + rest if colon else name
+
+
 def find_preset(name: str) -> Preset:
-    """The preset for a short name, a timm name, or a timm name as the hub writes it."""
-    name = name.removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("timm/")
+    """The preset for any name of a backbone. Its `model` has no revision, and of a folder's path only the last part."""
+    name = canonical(name)
+    if name.startswith(FOLDER):
+        return Preset(FOLDER + Path(name.removeprefix(FOLDER)).absolute().name)
+    name = name.partition("@")[0] if name.startswith(HUB) else name
+    name = name.removeprefix(f"{HUB}timm/").removeprefix("timm/")
     known = (preset for preset in PRESETS.values() if name in (preset.model, preset.model.partition(".")[0]))
     return PRESETS.get(name) or next(known, Preset(name))
 

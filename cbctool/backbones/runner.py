@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from cbctool.backbones.backbone import Backbone
+from cbctool.backbones.changes import has_hooks, snapshot
 from cbctool.backbones.compiled import Compiled, can_compile, compile_backbone
 from cbctool.backbones.loading import new_backbone, recorded_backbone
 from cbctool.errors import InputError
@@ -24,6 +25,7 @@ class Runner(nn.Module):
     def __init__(self, spec: FeatureSpec, options: Extraction, backbone: Backbone | None = None) -> None:
         super().__init__()
         self.spec, self.options, self.loaded = spec, options, backbone
+        self.as_stored: Any = None  # a snapshot of the network, once others can reach it
         self.graphs: dict[bool, Compiled | None] = {}  # by whether they take any size
         self.register_buffer("anchor", torch.zeros(0), persistent=False)  # follows `to` before a network is loaded
 
@@ -35,21 +37,27 @@ class Runner(nn.Module):
         """Where the features are put."""
         return self.anchor.device
 
-    def backbone(self) -> Backbone:
-        """The torch network."""
+    def _network(self) -> Backbone:
         if self.loaded is None:
             self.loaded = recorded_backbone(self.spec, self.options).to(self.device)
         return self.loaded
 
+    def backbone(self) -> Backbone:
+        """The torch network. Whatever is done to it from now on shows in `features`."""
+        if self.as_stored is None and can_compile(self.spec):
+            self.as_stored = snapshot(self._network())
+        return self._network()
+
+    def _is_changed(self) -> bool:
+        return self.as_stored is not None and (has_hooks(self) or snapshot(self._network()) != self.as_stored)
+
     def _graph(self, any_size: bool) -> Compiled | None:
-        """A graph holds a copy of the weights, so it cannot stand for a network that a program has changed."""
+        """A graph is of the stored weights, so it cannot stand for a network that a program has changed."""
         is_wanted = self.device.type == "cpu" and self.options.precision != "float32"
-        if not (is_wanted and can_compile(self.spec)) or (self.loaded and self.loaded.is_changed):
+        if not (is_wanted and can_compile(self.spec)) or self._is_changed():
             return None
         if any_size not in self.graphs:
-            self.graphs[any_size] = compile_backbone(
-                self.spec, self.backbone, self.options.precision == "int8", any_size
-            )
+            self.graphs[any_size] = compile_backbone(self.spec, self.options, any_size)
         return self.graphs[any_size]
 
     def arithmetic(self) -> str:
@@ -67,14 +75,14 @@ class Runner(nn.Module):
     @property
     def takes_any_size(self) -> bool:
         """Whether it can run on images of other sides than its own."""
-        return self._graph(any_size=True) is not None or self.backbone().takes_any_size
+        return self._graph(any_size=True) is not None or self._network().takes_any_size
 
     def features(self, pixels: np.ndarray) -> dict[str, Tensor]:
         """uint8 (B, height, width, 3) -> each layer's maps as `Backbone.features` gives them."""
         if graph := self._graph(any_size=pixels.shape[1:3] != (self.spec.size, self.spec.size)):
             maps = graph.features(pixels)
         else:
-            maps = self.backbone().features(to_device(pixels, self.device), self.options.precision != "float32")
+            maps = self._network().features(to_device(pixels, self.device), self.options.precision != "float32")
         if not any(one.requires_grad for one in maps.values()) and any(one.amax().isnan() for one in maps.values()):
             raise InputError(f"{self.spec} gives features that are not numbers; check its weights")
         return maps

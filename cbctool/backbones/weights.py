@@ -1,11 +1,10 @@
-"""Pretrained weights, from the Hugging Face hub or a file. Never random ones, and never through pickle's code."""
+"""Files of weights, which are never read through pickle's code."""
 
 import argparse
 import hashlib
 import os
 import pickle
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,52 +12,13 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from cbctool.backbones.presets import PRESETS
-from cbctool.errors import InputError, cause, suggestion
+from cbctool.errors import InputError
 from cbctool.runtime.files import StrPath
-from cbctool.runtime.progress import log
 
-HUB_FILE = "model.safetensors"
-HUB_PATIENCE = 15  # seconds
 WRAPPERS = ("state_dict_ema", "state_dict", "model_state_dict", "model")
 """Where training checkpoints keep their weights. Like timm, this prefers the moving average."""
 PREFIXES = ("module.", "_orig_mod.", "model.")
 """What DataParallel, torch.compile and Lightning put before every name."""
-
-
-def pretrained_config(name: str) -> Any:
-    """timm's description of a model's weights and preprocessing."""
-    import timm
-
-    try:
-        config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
-    except RuntimeError:  # a known architecture with an unknown tag
-        config = None
-    if config is None:
-        remedy = suggestion(name, [*PRESETS, "pixels", *timm.list_pretrained()])
-        raise InputError(f"there is no backbone '{name}'; {remedy}")
-    return config
-
-
-def hub_file(name: str) -> Path:
-    """The cached weights of a timm model, downloaded if need be. Once they are cached the network is not touched."""
-    import huggingface_hub as hub
-
-    config = pretrained_config(name)
-    if not config.hf_hub_id:
-        raise InputError(f"{name} has no weights on the hub to `fetch`; give a file of them with --weights")
-    if isinstance(cached := hub.try_to_load_from_cache(config.hf_hub_id, HUB_FILE), str):
-        return Path(cached)
-    log.info(f"downloading the weights of {name}")
-    try:
-        # One request with no retries first: the download itself backs off for a long time when there is no network.
-        hub.get_hf_file_metadata(hub.hf_hub_url(config.hf_hub_id, HUB_FILE), timeout=HUB_PATIENCE)
-        return Path(hub.hf_hub_download(config.hf_hub_id, HUB_FILE))
-    except Exception as error:  # the hub's errors come from whichever HTTP library its version uses
-        raise InputError(
-            f"cannot download the weights of {name} ({cause(error)[:80]}); on a machine with a network run "
-            f"`cbctool fetch {name} -o weights.safetensors`, then pass that file with --weights"
-        ) from error
 
 
 def _unwrapped(state: Mapping[str, Any]) -> Mapping[str, Any]:

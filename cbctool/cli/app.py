@@ -1,5 +1,6 @@
 """The `cbctool` program: its commands, and how a run ends."""
 
+import atexit
 import errno
 import gc
 import inspect
@@ -105,6 +106,11 @@ def run(arguments: Sequence[str]) -> int:
     return int(status or 0) if arguments else 2
 
 
+def _mute_teardown() -> None:
+    """torch's Triton lists as leaks the objects that were not collected before the exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
 def main() -> None:
     """The entry point."""
     # OpenMP's threads spin while they wait, which makes jobs that share cores, as under `make -j`, many times slower.
@@ -114,6 +120,7 @@ def main() -> None:
     warnings.filterwarnings("ignore", module=r"PIL\..*")  # about odd metadata, in photos that are read all the same
     for library in ("matplotlib", "fontTools"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    atexit.register(_mute_teardown)  # first, so that it runs last
     stop_on_signals()
     spend_less_on_memory()
     status = run(sys.argv[1:])

@@ -18,7 +18,7 @@ from cbctool.data.decoding import BadPhoto
 from cbctool.data.photo import Box, Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
-from cbctool.runtime.threads import CORES, prefetch
+from cbctool.runtime.threads import prefetch, workers
 from cbctool.store.collection import MASKS, OBJECT_SIDE, OBJECTS, PIXELS, Batch, Rows
 from cbctool.store.index import UNLABELLED, Index, digest_of
 
@@ -143,7 +143,7 @@ class Images(Selection):
                 arrays[OBJECTS] = picture.object_map(OBJECT_SIDE)
             return self.row_of(i, picture), arrays
 
-        decoded = prefetch(decode, range(len(self)), CORES, depth=2 * batch_size)
+        decoded = prefetch(decode, range(len(self)), workers(), depth=2 * batch_size)
         for start in range(0, len(self), batch_size):
             results = list(islice(decoded, batch_size))
             good = [result for result in results if result]
@@ -188,7 +188,7 @@ class PhotoSet(Images):
         return photos.load(self.items[self.rows[i]], silhouette, warped_to)
 
     def digests(self) -> np.ndarray:
-        return np.fromiter(prefetch(photos.digest, self.photos(), CORES, 4 * CORES), np.uint64, len(self))
+        return np.fromiter(prefetch(photos.digest, self.photos(), workers(), 4 * workers()), np.uint64, len(self))
 
     def is_cropped(self, i: int) -> bool:
         photo = self.items[self.rows[i]]

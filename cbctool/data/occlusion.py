@@ -13,7 +13,7 @@ from cbctool.data.occluders import Random, cover, placed, rectangle
 from cbctool.data.photo import Picture, warp, warp_mask
 from cbctool.errors import UsageError
 from cbctool.option_groups.common import OcclusionOptions
-from cbctool.runtime.threads import CORES, prefetch
+from cbctool.runtime.threads import prefetch, workers
 from cbctool.store.collection import MASKS, PIXELS, Batch
 
 SMALLEST_OBJECT = 32  # pixels; a silhouette with fewer counts as unknown
@@ -80,4 +80,4 @@ def occluded_batches(
         )
         return Batch(index, {PIXELS: np.stack(pixels), MASKS: np.stack(masks)})
 
-    return prefetch(batch, range(len(images)), CORES, depth=2 * CORES)
+    return prefetch(batch, range(len(images)), workers(), depth=2 * workers())

@@ -38,8 +38,8 @@ class Extraction(Options):
 
     backbone: str | None = option(
         None,
-        "dinov2-reg (the default), dinov2-base, dinov2, vgg16, resnet50, densenet121, resnet18, pixels, or any timm "
-        "model's name.",
+        "dinov2-reg (the default), dinov2-base, dinov2, vgg16, resnet50, densenet121, resnet18, pixels, or any name "
+        "that timm takes, such as hf-hub:OWNER/NAME@REVISION or local-dir:PATH.",
         metavar="NAME",
     )
     layer: list[str] = option([], "A layer to use; repeat it for several. Default: the deepest.", metavar="NAME")

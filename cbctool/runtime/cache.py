@@ -2,7 +2,6 @@
 
 import os
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -31,19 +30,26 @@ def _evict(folder: Path) -> None:
             total -= status.st_size
 
 
-def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gave for this key. It is made again if it is missing or damaged, or the folder cannot be written."""
-    path = user_cache_path("cbctool", appauthor=False) / f"{key}{SUFFIX}"
-    with suppress(OSError), path.open("rb") as file:
+def _path(key: str) -> Path:
+    return user_cache_path("cbctool", appauthor=False) / f"{key}{SUFFIX}"
+
+
+def kept(key: str) -> bytes | None:
+    """What was kept under this key. None if it is missing or damaged."""
+    with suppress(OSError), _path(key).open("rb") as file:
         checksum, content = file.read(4), file.read()
         if checksum == _checksum(content):
             with suppress(OSError):
-                os.utime(path)
+                os.utime(_path(key))
             return content
-    content = make()
+    return None
+
+
+def keep(key: str, content: bytes) -> None:
+    """Keep something, if the folder can be written."""
+    path = _path(key)
     with suppress(OSError, InputError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
             partial.write_bytes(_checksum(content) + content)
         _evict(path.parent)
-    return content

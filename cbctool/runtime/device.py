@@ -1,8 +1,12 @@
 """The device, and the few operations whose quickest form depends on it."""
 
 import os
+import subprocess
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +16,13 @@ from torch.nn.grad import conv2d_weight
 
 from cbctool.errors import InputError, cause
 from cbctool.runtime.progress import log
+from cbctool.runtime.threads import cores
 
 CPU = torch.device("cpu")
+GPU_REMEDY = (
+    "update the driver, or install a torch that is built for this GPU and driver "
+    "(https://pytorch.org/get-started/locally/; older ones need a build for CUDA 12), or pass --device cpu"
+)
 
 
 def _tried(name: str) -> torch.device:
@@ -27,21 +36,70 @@ def _tried(name: str) -> torch.device:
     return device
 
 
+@cache
+def _idle_nvidia_gpu() -> str | None:
+    """The name and the driver of a GPU that NVIDIA's own tool sees, unless the user has hidden all."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return None
+    with suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        listed = subprocess.run(query, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=10, check=True)
+        return listed.stdout.partition("\n")[0].replace(", ", " with driver ") or None
+    return None
+
+
+def _usual_device() -> str:
+    """CUDA, else MPS, else the CPU. torch takes a GPU whose driver is too old for it for no GPU at all."""
+    with warnings.catch_warnings(record=True, action="always") as raised:
+        if torch.cuda.is_available():
+            return "cuda"
+    if torch.backends.mps.is_available():
+        return "mps"
+    if gpu := _idle_nvidia_gpu():
+        _warn_of_gpu(f"{gpu}; torch is built for CUDA {torch.version.cuda}" if torch.version.cuda else "it lacks CUDA")
+    elif raised:
+        _warn_of_gpu(cause(Warning(raised[0].message)))
+    return "cpu"
+
+
+def _warn_of_gpu(reason: str) -> None:
+    log.warning(f"using the CPU, because the GPU does not work with torch {torch.__version__} ({reason}); {GPU_REMEDY}")
+
+
+@cache
+def _keep_to_cpu_quota() -> None:
+    """torch and BLAS start a thread for each of the host's cores, however few of them a container may use."""
+    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > cores():
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(cores())
+        torch.set_num_threads(cores())
+
+
+def _described(device: torch.device) -> str:
+    if device.type == "cpu":
+        return f"the CPU, with {torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}"
+    return f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else str(device)
+
+
 def choose_device(name: str | None) -> torch.device:
     """The named device, else CUDA (under torchrun, this process's own), else MPS, else the CPU.
 
     A GPU that was not named and does not work is passed over.
     """
+    _keep_to_cpu_quota()
     named = name not in (None, "auto")
-    if not named:
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    name = str(name) if named else _usual_device()
     try:
-        return _tried(str(name))
+        device = _tried(name)
     except (RuntimeError, AssertionError, ImportError, torch.cuda.DeferredCudaCallError) as error:
         if named or int(os.environ.get("WORLD_SIZE", 1)) > 1:  # the processes could not agree on a backend
-            raise InputError(f"cannot use the device '{name}' ({cause(error)}); try --device cpu") from error
-        log.warning(f"using the CPU, because the GPU does not work with torch {torch.__version__} ({cause(error)})")
-        return CPU
+            remedy = GPU_REMEDY if name.startswith("cuda") else "try --device cpu"
+            raise InputError(f"cannot use the device '{name}' ({cause(error)}); {remedy}") from error
+        _warn_of_gpu(cause(error))
+        device = CPU
+    log.info(f"running on {_described(device)}")
+    return device
 
 
 def mixed_precision(device: torch.device, learning: bool = False) -> torch.dtype | None:
@@ -54,11 +112,22 @@ def mixed_precision(device: torch.device, learning: bool = False) -> torch.dtype
     return torch.bfloat16 if learning else torch.float16
 
 
+@contextmanager
+def _convolutions_in_float32() -> Iterator[None]:
+    """`cudnn.flags` is not used, because it fails in a program that has set `torch.backends.fp32_precision`."""
+    cudnn: Any = torch.backends.cudnn
+    before, cudnn.conv.fp32_precision = cudnn.conv.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision = before
+
+
 def computing_in(device: torch.device, precision: torch.dtype | None) -> AbstractContextManager[object]:
     """Mixed precision, or else true float32, which cuDNN would round to TF32."""
     if precision:
         return torch.autocast(device.type, precision)
-    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
+    return _convolutions_in_float32() if device.type == "cuda" else nullcontext()
 
 
 def in_best_layout(images: Tensor) -> Tensor:

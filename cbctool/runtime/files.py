@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, get_args
 from weakref import WeakKeyDictionary
@@ -136,20 +136,28 @@ def resume_folder(target: StrPath | None, key: str) -> Iterator[Path | None]:
     root = path.with_name(path.name + ".resume")
 
     @contextmanager
-    def claimed(folder: Path) -> Iterator[None]:
-        with FileLock(lock := folder.with_suffix(".lock"), blocking=False):
+    def claimed(folder: Path) -> Iterator[bool]:
+        """Whether it is locked, which some network file systems cannot do."""
+        with ExitStack() as held:
             try:
-                yield
+                held.enter_context(FileLock(folder.with_suffix(".lock"), blocking=False))
+                is_locked = True
+            except Timeout:
+                raise
+            except OSError:
+                is_locked = False
+            try:
+                yield is_locked
             finally:
                 with suppress(OSError):
-                    lock.unlink()
+                    folder.with_suffix(".lock").unlink()
 
     (folder := root / key).mkdir(parents=True, exist_ok=True)
     try:
-        with claimed(folder):
+        with claimed(folder) as is_locked:
             try:
                 yield folder
-                for other in {*root.glob("*/")} - {folder}:
+                for other in {*root.glob("*/")} - {folder} if is_locked else ():
                     with suppress(Timeout), claimed(other):  # a run that is still going keeps its own
                         remove_folder(other)
                 remove_folder(folder)

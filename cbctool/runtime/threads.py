@@ -1,20 +1,31 @@
 """Overlap reading and decoding with compute."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-CORES = min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+@cache
+def cores() -> int:
+    """How many cores this process may use, under its affinity and its container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
-def prefetch(function: Callable[[T], U], items: Iterable[T], workers: int = 1, depth: int = 2) -> Iterator[U]:
+def workers() -> int:
+    """Threads for reading and decoding. More than these only wait for Python's lock."""
+    return min(32, cores())
+
+
+def prefetch(function: Callable[[T], U], items: Iterable[T], threads: int = 1, depth: int = 2) -> Iterator[U]:
     """`map(function, items)` in order, worked out on threads at most `depth` items ahead of the consumer."""
-    pool = ThreadPoolExecutor(workers)
+    pool = ThreadPoolExecutor(threads)
     pending: deque[Future[U]] = deque()
     try:
         for item in items:

@@ -20,7 +20,7 @@ from cbctool.runtime.files import OPEN_FILES, StrPath, starts_like_hdf5
 from cbctool.store.migrations import migrated
 
 FORMAT = "cbctool"
-VERSION = 2
+VERSION = 3
 MAX_OBJECTS = 20_000
 CHUNK_BYTES = 1 << 22
 MADE_BY = {

@@ -24,7 +24,17 @@ def _from_version_1(meta: Meta) -> Meta:
     return meta
 
 
-MIGRATIONS = {1: _from_version_1}
+def _from_version_2(meta: Meta) -> Meta:
+    """Version 2 told a transformer by how its name starts."""
+    if space := meta.get("space"):
+        transformers = ("vit_", "deit", "beit", "eva", "flexivit", "cait", "aimv2", "naflexvit")
+        space["transformer"] = space["backbone"].startswith(transformers)
+    for member in meta.get("members", []):
+        _from_version_2(member)
+    return meta
+
+
+MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
 ADDED_IN = {"measured_on": 2}
 """The arrays of a model that earlier versions lack, and for which they get an empty one."""
 

@@ -22,6 +22,12 @@ class FeatureSpec:
     shapes: dict[str, list[int]]  # layer -> [H, W, D], in the order in which the network computes them
     weights: dict[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
     """The backbone's weights, if they were changed or came from a file."""
+    architecture: dict[str, Any] = field(default_factory=dict, compare=False)
+    """For a model from outside timm's registry: timm's `name` for its kind, its `arguments` and its `config`."""
+    revision: str | None = field(default=None, compare=False)
+    """Where on the hub its weights came from, as OWNER/NAME@COMMIT."""
+    transformer: bool = field(default=False, compare=False)
+    """Whether the network has self-attention."""
 
     @property
     def layers(self) -> list[str]:
@@ -31,7 +37,9 @@ class FeatureSpec:
     @property
     def network(self) -> str:
         """A digest of all but the layers: spaces that share it can be extracted in one pass."""
-        return digest_of([self.backbone.partition(".")[0], self.weights_digest, self.size, self.mean, self.std])
+        kind, arguments = self.architecture.get("name", self.backbone), self.architecture.get("arguments")
+        network = [kind.partition(".")[0], self.weights_digest, self.size, self.mean, self.std]
+        return digest_of([*network, arguments] if arguments else network)
 
     def fingerprint(self, layer: str) -> str:
         """Features belong together when this is the same, whichever images made them."""

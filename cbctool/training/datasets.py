@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cbctool.backbones.presets import TRANSFORMERS
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Stored
 from cbctool.heads.dataset import FeatureDataset, Maps
@@ -23,7 +22,7 @@ class _FromArtifact(FeatureDataset):
     def __init__(self, source: Stored, spec: FeatureSpec, device: torch.device) -> None:
         self.source, self.layers, self.device = source, spec.layers, device
         self.classes, self.labels, self.rows = len(source.index.classes), source.index.labels, np.arange(len(source))
-        self.shapes, self.is_local = list(spec.shapes.values()), not spec.backbone.startswith(TRANSFORMERS)
+        self.shapes, self.is_local = list(spec.shapes.values()), not spec.transformer
 
     def object_maps(self) -> Tensor | None:
         return torch.from_numpy(self._stored(OBJECTS, self.rows) / np.float32(255)) if self.source.outlined else None

@@ -38,9 +38,8 @@ def _in_pieces(images: np.ndarray, size: int) -> list[np.ndarray]:
     return [images[start : start + size] for start in range(0, len(images), size)]
 
 
-def _backbone_group(backbone: nn.Module, options: LoopOptions) -> dict[str, Any]:
-    is_transformer = any(isinstance(module, nn.LayerNorm) for module in backbone.modules())
-    usual = 1e-5 if is_transformer else 1e-4
+def _backbone_group(backbone: nn.Module, is_local: bool, options: LoopOptions) -> dict[str, Any]:
+    usual = 1e-4 if is_local else 1e-5
     rate = usual if options.backbone_rate is None else options.backbone_rate
     return {"params": list(backbone.parameters()), "lr": rate, "weight_decay": options.weight_decay}
 
@@ -59,7 +58,7 @@ class Trainer:
         modules = nn.ModuleDict({"objective": objective})
         if data.backbone:
             modules["backbone"] = data.backbone.requires_grad_(True)
-            groups.append(_backbone_group(data.backbone, options))
+            groups.append(_backbone_group(data.backbone, data.is_local, options))
         self.weights = {name: weight for name, weight in modules.named_parameters() if weight.requires_grad}
         self.optimiser = CosineAdam(groups, max(1, epochs * self.steps))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from cbctool.backbones.presets import FOLDER, HUB
 from cbctool.errors import InputError, listing
 from cbctool.store.model import CONCEPTS, GATE, ModelRecord
 from cbctool.store.recipe import is_finetuned, photos_digest
@@ -42,7 +43,9 @@ def _sections(model: ModelRecord, label: str) -> Sections:
                 f"{label} went through {entry['command']} twice with different options, and a configuration holds "
                 "one set; `info` without --config lists both"
             )
-    features = {"backbone": model.spec.backbone, "layer": model.spec.layers, "size": model.spec.size}
+    is_pinned = model.spec.architecture and model.spec.revision
+    backbone = f"{HUB}{model.spec.revision}" if is_pinned else model.spec.backbone
+    features = {"backbone": backbone, "layer": model.spec.layers, "size": model.spec.size}
     return {"extract-features": features | sections.pop("extract-features", {})} | sections
 
 
@@ -77,7 +80,9 @@ def _caveats(model: ModelRecord, sections: Sections) -> list[str]:
     caveats = []
     if paths := sorted({name for options in sections.values() for name in PATH_OPTIONS if name in options}):
         caveats.append(f"Only the last part of a path is recorded, so complete those of {listing(paths)}.")
-    if is_finetuned(model):
+    if model.spec and model.spec.backbone.startswith(FOLDER):
+        caveats.append("Complete the path of the backbone's folder.")
+    elif is_finetuned(model):
         caveats.append("If fine-tuning started from a file of weights, add it as `weights` under extract-features.")
     elif model.spec and model.spec.weights:
         digest = model.spec.weights_digest[:8]

@@ -187,3 +187,14 @@ def test_a_backbone_that_gives_only_its_class_tokens_is_refused(project, weights
 def test_features_that_are_not_numbers_give_no_answer(project, monkeypatch, command):
     monkeypatch.setattr("cbctool.backbones.backbone.storable", lambda maps: maps.half() * torch.nan)
     assert "not numbers" in project(f"{command} test -m cbc.h5", status=1).error
+
+
+def test_a_layer_that_returns_a_tuple_gives_its_map(weights):
+    backbone = new_backbone(Extraction("pit_ti_224", ["transformers.2"], 64, weights("pit_ti_224")))
+    assert backbone(PIXELS)["transformers.2"].shape == (2, 2, 2, 256)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("test_vit", True), ("test_convnext", False), ("test_resnet", False)])
+def test_one_test_tells_a_transformer_and_features_record_it(project, weights, name, expected):
+    project(f"extract-features test --backbone {name} --weights {weights(name)} --size 64 --precision float32 -o f.h5")
+    assert Collection("f.h5").spec.transformer is expected

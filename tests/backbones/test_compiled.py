@@ -5,6 +5,7 @@ import shutil
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,8 +13,12 @@ import torch
 from support import FIXTURES, assert_same_arrays, shell
 
 from cbctool import load
-from cbctool.backbones import compiled
-from cbctool.backbones.compiled import agreement
+from cbctool.backbones import compiled, compiler
+from cbctool.backbones.compiled import Request
+from cbctool.backbones.compiler import agreement
+from cbctool.backbones.conversion import converted
+from cbctool.backbones.loading import new_backbone
+from cbctool.backbones.presets import PRESETS
 from cbctool.backbones.runner import Runner, runner_for
 from cbctool.data.inputs import open_images
 from cbctool.options import Extraction, Reading
@@ -62,11 +67,51 @@ def test_an_arithmetic_that_loses_the_features_gives_way_to_the_next(project, we
     assert_same_arrays("f.h5", "plain.h5", 5e-3)
 
 
-def test_a_network_that_cannot_be_converted_runs_in_torch(tmp_path, weights, monkeypatch):
+@pytest.mark.parametrize(
+    ("preset", "layers"),
+    [*((name, []) for name in PRESETS), ("dinov2-reg", ["blocks.8", "last"]), ("vgg16", ["pool4", "pool5"])],
+)
+def test_no_preset_falls_back_to_torch(weights, preset, layers):
+    """Random weights need not keep their features in 16 or 8 bits, so each graph is tested at a bound of its own."""
+    backbone = new_backbone(Extraction(preset, layers, 112, weights(PRESETS[preset].model)))
+    for any_size in (False, True):
+        graph = converted(backbone, compiler._probes(backbone.spec, any_size)[0], any_size)
+        request = Request(backbone.spec, None, any_size, {"float32": 0.999, "int8": 0.9}, 1)
+        assert all(compiler._tested(backbone, graph, arithmetic, request) for arithmetic in request.min_cosines)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("import os; os.kill(os.getpid(), 9)", "SIGKILL"),
+        ("import absent_module", "absent_module"),
+        (f"import torch; torch.export.export = lambda *a, **k: bytearray(1 << 60){compiled.COMPILER}", "MemoryError"),
+    ],
+)
+def test_a_failure_is_a_warning_and_no_verdict(project, weights, monkeypatch, fault, cause):
+    line = f"extract-features test --backbone test_vit --weights {weights('test_vit')} --size 64 --device cpu"
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    monkeypatch.setattr(compiled, "COMPILER", fault)
+    told = project(f"{line} -q -o f.h5").err
+    assert told.count("could not be compiled") == 1 and cause in told and not Path("cache").exists()
+    project(f"{line} --precision float32 -o plain.h5")
+    assert_same_arrays("f.h5", "plain.h5")
+
+
+def test_ctrl_c_while_compiling_stops_the_command_and_leaves_nothing(project, weights, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
+    monkeypatch.setattr(compiled, "COMPILER", "import os, time; os.kill(os.getppid(), 2); time.sleep(60)")
+    project(f"extract-features test --backbone test_vit --weights {weights('test_vit')} --device cpu -o f", status=130)
+    assert not Path("cache").exists() and not list(Path(os.environ["TMPDIR"]).glob("cbctool-*"))
+
+
+def test_a_verdict_is_kept_but_only_for_the_code_and_libraries_that_gave_it(tmp_path, weights, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(compiled, "traced", lambda *arguments: 1 / 0)
-    ours, plain = (runner(weights, "test_vit", precision).features(photos()) for precision in ("auto", "float32"))
-    assert torch.equal(ours["last"], plain["last"])
+    asked = Mock(side_effect=lambda request: dict.fromkeys(request.min_cosines, b""))
+    monkeypatch.setattr(compiled, "_ask_compiler", asked)
+    assert [runner(weights, "test_vit").arithmetic() for _ in range(2)] == ["float32"] * 2 and asked.call_count == 1
+    monkeypatch.setattr(compiled, "_toolchain", lambda: "another")
+    assert runner(weights, "test_vit").arithmetic() == "float32" and asked.call_count == 2
 
 
 def test_features_of_all_precisions_work_together(project, weights):
@@ -91,14 +136,56 @@ def test_with_a_cached_graph_predict_needs_no_timm_reports_nothing_and_ignores_t
     )
 
 
-def test_a_graph_does_not_stand_for_weights_that_a_program_changed(model):
+def called(model):
+    return model(torch.from_numpy(photos()).permute(0, 3, 1, 2) / 255).softmax(1).detach().numpy()
+
+
+def network_of(model):
+    return model.backbone.backbones()[0].network
+
+
+def negated(module, inputs, output):
+    return -output if isinstance(module, torch.nn.LayerNorm) else output
+
+
+CHANGES = {
+    "in place": lambda model: network_of(model).norm.weight.neg_(),
+    "data": lambda model: network_of(model).norm.weight.data.neg_(),
+    "numpy": lambda model: np.random.default_rng(0).shuffle(network_of(model).patch_embed.proj.weight.numpy()),
+    "hook": lambda model: network_of(model).norm.register_forward_hook(negated),
+    "pre-hook": lambda model: network_of(model).norm.register_forward_pre_hook(lambda _, inputs: -inputs[0]),
+    "global hook": lambda model: torch.nn.modules.module.register_module_forward_hook(negated),
+    "outer hook": lambda model: model.backbone.register_forward_hook(lambda *call: {k: -v for k, v in call[2].items()}),
+    "layer": lambda model: setattr(network_of(model), "norm", torch.nn.Threshold(0, -3)),
+    "forward": lambda model: setattr(network_of(model).norm, "forward", torch.neg),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_predict_follows_the_network_that_the_program_holds(model, change):
     before = model.predict(photos())
-    np.testing.assert_allclose(copy.deepcopy(model).predict(photos()), before, atol=0.05)
-    for weight in model.backbone.parameters():
-        weight.mul_(0.5)
-    after = model(torch.from_numpy(photos()).permute(0, 3, 1, 2) / 255).softmax(1)
-    assert abs(after.numpy() - before).max() > 0.1
-    np.testing.assert_allclose(model.predict(photos()), after, atol=0.01)
+    handle = CHANGES[change](model)
+    try:
+        assert abs(called(model) - before).max() > 0.1
+        for twin in (model, copy.deepcopy(model)):
+            np.testing.assert_allclose(twin.predict(photos()), called(model), atol=0.01)
+    finally:
+        if "hook" in change:
+            handle.remove()
+            np.testing.assert_array_equal(model.predict(photos()), before)
+
+
+def test_nothing_that_a_program_does_reaches_the_cache(model, monkeypatch):
+    expected = model.predict(photos())
+    monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cold"))
+    changed = load("m.h5", "cpu")
+    CHANGES["data"](changed)
+    changed.predict(photos())
+    with monkeypatch.context() as patch, torch.backends.flags(fp32_precision="tf32"):
+        patch.setattr("timm.layers.Mlp.forward", lambda self, tokens: 9 * tokens.flip(-1))
+        load("m.h5", "cpu").predict(photos())
+    assert list(Path("cold/cbctool").iterdir())
+    np.testing.assert_array_equal(load("m.h5", "cpu").predict(photos()), expected)
 
 
 def test_stored_weights_are_not_taken_on_the_word_of_their_digest(weights):
@@ -126,13 +213,14 @@ def test_the_cache_is_bounded_and_never_in_the_way(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 250)
     folder = Path(tmp_path, "cbctool")
     for age, key in enumerate("ab"):
-        assert cache.cached(key, lambda: bytes(100)) == bytes(100)
+        cache.keep(key, bytes(100))
         os.utime(folder / f"{key}.cached", (age, age))
-    assert cache.cached("a", lambda: b"made again") == bytes(100)
-    cache.cached("c", lambda: bytes(100))
+    assert cache.kept("a") == bytes(100)
+    cache.keep("c", bytes(100))
     assert sorted(path.stem for path in folder.iterdir()) == ["a", "c"]
     (folder / "a.cached").write_bytes((folder / "a.cached").read_bytes()[:-1])
-    assert cache.cached("a", lambda: b"made again") == b"made again"
+    assert cache.kept("a") is None
     shutil.rmtree(folder)
     folder.touch()
-    assert cache.cached("a", lambda: b"not kept") == b"not kept"
+    cache.keep("a", b"not kept")
+    assert cache.kept("a") is None

@@ -49,11 +49,11 @@ def test_images_survive_a_round_trip(texts, pixels, masks, digests):
 )
 def test_plain_h5py_reads_them_and_they_hold_no_paths(project, name, kind):
     with h5py.File(f"{name}.h5") as file:
-        assert dict(file.attrs) == {"format": "cbctool", "format-version": 2, "kind": kind}
+        assert dict(file.attrs) == {"format": "cbctool", "format-version": 3, "kind": kind}
     described = project(f"info {name}.h5 --json").json
     assert (described["kind"], described["format_version"], described["classes"]) == (
         kind,
-        2,
+        3,
         ["sandal", "sneaker", "trousers"],
     )
     assert described["n"] == (156 if kind == "images" else 60)
@@ -106,7 +106,7 @@ def unwritten(file):
 
 
 def newer(file):
-    file.attrs["format-version"] = 3
+    file.attrs["format-version"] = 4
 
 
 def foreign(file):
@@ -198,5 +198,5 @@ def test_version_1_masks_keep_their_pixels():
 )
 def test_version_1_layers_are_put_in_order_but_a_compnet_keeps_its_numbering(head, layers):
     shapes = {"last": [4, 4, 8], "blocks.11": [4, 4, 8], "blocks.8": [4, 4, 8], "stem": [8, 8, 2]}
-    gate = migrated({"members": [{"head": head, "space": {"shapes": shapes}}]}, 1)
+    gate = migrated({"members": [{"head": head, "space": {"backbone": "vit_x", "shapes": shapes}}]}, 1)
     assert gate["members"][0]["space"]["layers"] == layers

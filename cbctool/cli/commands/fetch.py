@@ -13,7 +13,7 @@ from cbctool.runtime.progress import log
 
 def run(
     *,
-    backbone: Annotated[str, argument("BACKBONE", "A preset such as dinov2, or a timm model's name.")],
+    backbone: Annotated[str, argument("BACKBONE", "A preset such as dinov2, or any name that timm takes.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Copy the weights to this file.")
     ] = None,
