@@ -1,7 +1,7 @@
 """Whether a CBC's edges hold on new photos: `python benchmarks/edges.py FEATURES MODEL...`.
 
-For each edge's best part, and each of its two classes: r+ against the share of that class's test photos in which
-`explain` counts the part as found. Classes with CUB's names are also grouped by their last word.
+For each edge's best part, and each of its two classes: the stated share against that of the class's test photos in
+which `explain` counts the part as found. Classes with CUB's names are also grouped by their last word.
 """
 
 import sys
@@ -34,7 +34,7 @@ def main() -> None:
         record, graph = read_model(path), api.scg(path)
         head, names = load_head(record), readable(record.classes)
         data = StoredFeatures(test, record.spec, 0, torch.device("cpu"))
-        found = torch.cat([head.detections(head.patches(maps[0])) >= head.thresholds for maps, _ in data]).numpy()
+        found = torch.cat([head.objects.found(maps[-1]) for maps, _ in data]).numpy()
         shares = np.stack([found[data.labels == label].mean(0) for label in range(data.classes)])
         stated, seen, elsewhere = [], [], []
         for *ends, edge in graph.edges(data=True):
@@ -42,7 +42,7 @@ def main() -> None:
             part = parts[record.reliance[np.ix_(labels, parts)].min(0).argmax()]
             stated += [*record.reliance[labels, part]]
             seen += [*shares[labels, part]]
-            elsewhere.append(np.median(shares[record.reliance[:, part] == 0, part]))
+            elsewhere.append(np.median(np.delete(shares[:, part], labels)))
         pairs = [in_one_group(*pair) for pair in combinations(names, 2)]
         means = (f"{np.mean(values):.3f}" for values in (stated, seen, elsewhere))
         grouped = sum(in_one_group(*edge) for edge in graph.edges)

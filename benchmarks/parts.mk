@@ -1,4 +1,4 @@
-# Parts, controls and calibration: make -f benchmarks/parts.mk DATA=folder [parts] [controls] [calibration]
+# Parts and calibration: make -f benchmarks/parts.mk DATA=folder [parts] [defects] [calibration]
 #
 # DATA is as for occlusion.mk and graphs.mk. FASHION is the folder of Debian's dataset-fashion-mnist.
 
@@ -13,18 +13,16 @@ HERE    := $(dir $(lastword $(MAKEFILE_LIST)))
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
-.PHONY: parts controls calibration
+.PHONY: parts defects calibration
 
 parts: $(OUT)/cropped/parts.tsv $(OUT)/whole/parts.tsv
-controls: $(addsuffix /accuracy.tsv,$(addprefix $(OUT)/,textures off_centre lacking))
+defects: $(OUT)/tiles/defects.tsv
 calibration: $(OUT)/cropped/calibration.tsv $(OUT)/fashion/calibration.tsv
 
 # A study is a folder with its features. That of whole photos is from a list without the boxes.
 cropped_INPUT    := $(CUB)
 whole_INPUT      := $(OUT)/whole.csv
-textures_INPUT   := $(OUT)/controls/textures --size 112
-off_centre_INPUT := $(OUT)/controls/off_centre --size 168
-lacking_INPUT    := $(OUT)/controls/lacking --size 168
+tiles_INPUT      := $(DATA)/tiles
 fashion_INPUT    := $(OUT)/fashion-photos --size 112
 cropped_PHOTOS   := 10 30
 fashion_PHOTOS   := 10 30 100
@@ -33,9 +31,6 @@ $(OUT)/whole.csv:
 	@mkdir -p $(@D)
 	paste -d ' ' $(CUB)/images.txt $(CUB)/train_test_split.txt | awk 'BEGIN { print "path,label,split" } \
 	    { split($$2, name, "/"); print "$(abspath $(CUB))/images/" $$2 "," name[1] "," ($$4 == 1 ? "train" : "test") }' > $@
-
-$(addprefix $(OUT)/controls/,textures off_centre lacking) &:
-	$(PYTHON) $(HERE)controls.py $(DATA) $(OUT)/controls
 
 $(OUT)/fashion-photos:
 	$(PYTHON) $(HERE)fashion.py $(FASHION) $@
@@ -54,8 +49,8 @@ models = $(foreach head,cbc compnet,$(SEEDS:%=$(OUT)/$*/$(head)-%.h5))
 $(OUT)/%/parts.tsv: $$(models)
 	$(CBCTOOL) evaluate $(CUB) $(if $(filter whole,$*),--no-crop) $(^:%=-m %) --parts -o $@
 
-$(OUT)/%/accuracy.tsv: $(OUT)/%/features.h5 $$(models)
-	$(CBCTOOL) evaluate $< $(addprefix -m ,$(filter-out $<,$^)) -o $@
+$(OUT)/%/defects.tsv: $$(models)
+	$(PYTHON) $(HERE)defects.py $(DATA)/tiles/test $(DATA)/tile-defects $^ > $@
 
 $(OUT)/%/calibration.tsv: $(OUT)/%/features.h5
 	$(PYTHON) $(HERE)calibration.py $< $($*_PHOTOS) > $@

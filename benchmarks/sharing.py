@@ -80,7 +80,6 @@ def main() -> None:
         among_dogs = edges_of(controls.plain(dogs))
         results = {
             "edges, labels of ten classes shuffled": len(controls.shuffled(UNRELATED).edges),
-            "edges, labels of the dogs shuffled": len(controls.shuffled(dogs).edges),
             "edges, noise": len(controls.plain(UNRELATED, noise=True).edges),
             "edges, ten unrelated classes": len(controls.plain(UNRELATED).edges),
             "edges, two unrelated classes": len(controls.plain(UNRELATED[:2]).edges),

@@ -20,7 +20,6 @@ from cbctool.heads.compnet import concepts
 from cbctool.heads.compnet.fitting import NO_FLOOR
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
 from cbctool.heads.compnet.scoring import class_scores
-from cbctool.heads.foreground import Foreground
 from cbctool.options import CbcOptions, ConceptOptions
 from cbctool.runtime.device import choose_device, project
 from cbctool.runtime.files import scratch
@@ -154,7 +153,7 @@ def cbc_step(options: argparse.Namespace) -> Rows:
     maps, labels = torch.randn(batch, 7, 7, 2048), torch.randint(100, (batch,))
     for window in (1, 2):
         state = {"centre": torch.zeros(2048), "components": torch.randn(500, window, window, 2048)}
-        state |= Foreground.everywhere(2048).state_dict(prefix="foreground.") | {"thresholds": torch.zeros(500)}
+        state |= {"thresholds": torch.zeros(500)}
         head = Cbc(
             CbcOptions(softness=0).record(),
             state | {"a": torch.rand(100, 500), "b": torch.rand(100, 500)},

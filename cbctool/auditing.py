@@ -16,20 +16,17 @@ from scipy.stats import median_abs_deviation
 from torch import Tensor
 
 from cbctool.data.inputs import evenly_spaced
-from cbctool.heads.calibration import calibrate
-from cbctool.heads.dataset import FeatureDataset, balancing_weights
-from cbctool.heads.foreground import Foreground, fit_foreground
-from cbctool.heads.moments import whitening
-from cbctool.runtime.device import CPU, blocks, project, weighted_sums
-from cbctool.runtime.progress import muted, track
-from cbctool.store.index import Index, rows_by_label
-from cbctool.training.validation import beats_chance
+from cbctool.folds import rows_by_label
+from cbctool.parts.calibration import beats_chance, held_out_predictions
+from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.parts.foreground import fit_foreground
+from cbctool.parts.linalg import weighted_means
+from cbctool.parts.settings import READING
+from cbctool.runtime.device import CPU, blocks, project
+from cbctool.runtime.progress import track
+from cbctool.store.index import Index
 
-FOLDS = 5
 MIN_PHOTOS = 3  # of a class whose labels are judged
-SHRINKAGE = 0.4
-OBJECT_EMPHASIS = 4
-MAX_CALIBRATING = 5000
 NEIGHBOURS, MAX_COMPARED = 5, 10_000
 UNUSUAL_DEVIATIONS = 5
 HARMLESS_COPY = 0.5
@@ -60,54 +57,13 @@ class Audit:
 
 
 def descriptors(data: FeatureDataset, seed: int) -> Tensor:
-    """Each image's mean feature, mostly of its object if all have labels to learn that from. (N, D) on the CPU."""
-    foreground = Foreground.everywhere(data.shapes[-1][2]).to(data.device)
-    if data.labels.min() >= 0 and data.classes > 1:
-        with muted():
-            foreground, _ = fit_foreground(data, seed)
+    """The mean feature of each image's object, or of all of it where a model would read that. (N, D) on the CPU."""
+    foreground, _ = fit_foreground(data, seed)
     means = []
     for maps, _ in track(data, "Describing", len(data.batches())):
-        weights = F.normalize(foreground(maps[-1]).sigmoid().flatten(1) ** OBJECT_EMPHASIS, p=1, eps=1e-30)
-        means.append((weights[:, None] @ maps[-1].flatten(1, 2))[:, 0].cpu())
+        weights = torch.sigmoid(READING.edge * foreground(maps[-1])).flatten(1)
+        means.append(weighted_means(weights, maps[-1].flatten(1, 2)).cpu())
     return torch.cat(means)
-
-
-def discriminant(vectors: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """Shrunk linear discriminant analysis with equal priors: weights (C, D) and biases (C,)."""
-    counts = torch.bincount(labels, minlength=classes).clamp_min(1)
-    means = vectors.new_zeros(classes, vectors.shape[1]).index_add_(0, labels, vectors) / counts[:, None]
-    residuals = vectors - means[labels]
-    weights = means @ whitening(weighted_sums(residuals, residuals), SHRINKAGE)
-    return weights, -(weights * means).sum(1) / 2
-
-
-def _folds(labels: np.ndarray, photos: np.ndarray, seed: int) -> np.ndarray:
-    """Each image's fold. A class's photos are dealt in turn, each with all of its crops and copies."""
-    _, first, photo = np.unique(photos, return_index=True, return_inverse=True)
-    fold, random = np.zeros(len(first), np.int64), np.random.default_rng(seed)
-    for members in rows_by_label(labels[first], labels.max() + 1):
-        fold[random.permutation(members)] = np.arange(len(members)) % FOLDS
-    return fold[photo]
-
-
-def held_out_predictions(vectors: Tensor, labels: np.ndarray, folds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's likeliest class, and the calibrated probability of its label, by the other folds. (N,) twice."""
-    vectors, targets, classes = F.normalize(vectors - vectors.mean(0)), torch.from_numpy(labels), labels.max() + 1
-    fitted = {fold: discriminant(vectors[folds != fold], targets[folds != fold], classes) for fold in np.unique(folds)}
-
-    def scores(rows: np.ndarray) -> Tensor:
-        found = torch.empty(len(rows), classes)
-        for fold, (weights, biases) in fitted.items():
-            found[folds[rows] == fold] = F.linear(vectors[rows[folds[rows] == fold]], weights, biases)
-        return found
-
-    sample = evenly_spaced(len(labels), MAX_CALIBRATING)
-    temperature, _ = calibrate(scores(sample), labels[sample])
-    likeliest, of_label = np.zeros(len(labels), np.int64), np.zeros(len(labels))
-    for block in blocks(len(labels), classes, CPU):
-        probabilities = (scores(np.arange(len(labels))[block]).double() / temperature).softmax(1)
-        likeliest[block], of_label[block] = probabilities.argmax(1), probabilities.gather(1, targets[block, None])[:, 0]
-    return likeliest, of_label
 
 
 def isolation(vectors: Tensor, photos: np.ndarray) -> np.ndarray:
@@ -170,10 +126,10 @@ def audit_features(data: FeatureDataset, index: Index, seed: int) -> Audit:
     accuracy, is_guessing = None, False
     if len(rows := _judged_rows(index, photos)):
         classes, labels = np.unique(index.labels[rows], return_inverse=True)
-        likeliest, of_label = held_out_predictions(vectors[rows], labels, _folds(labels, photos[rows], seed))
+        likeliest, of_label = held_out_predictions(vectors[rows], labels, photos[rows], seed)
         accuracy = float(np.average(likeliest == labels, weights=balancing_weights(labels)))
-        is_guessing = not beats_chance(accuracy, labels)
-        for i in [] if is_guessing else np.flatnonzero(likeliest != labels).tolist():
+        is_guessing = not beats_chance(likeliest == labels, labels)
+        for i in [] if is_guessing else np.flatnonzero((likeliest != labels) & (likeliest >= 0)).tolist():
             row, suggested = int(rows[i]), index.classes[classes[likeliest[i]]]
             findings.setdefault(
                 row, Finding(row, "label", 1 - float(of_label[i]), f"looks like {suggested}", suggested)

@@ -1,7 +1,6 @@
 """From features to calibrated answers: a stored head with its temperature, or two behind a gate."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -11,10 +10,11 @@ from torch import Tensor, nn
 
 from cbctool.backbones.pipeline import Features
 from cbctool.errors import InputError, cause
-from cbctool.finder.finder import Finder
-from cbctool.heads.base import FitContext, Head, HeadOutput
-from cbctool.heads.dataset import Maps
+from cbctool.heads.base import Head, HeadOutput
 from cbctool.heads.registry import find_head
+from cbctool.parts.dataset import Maps
+from cbctool.parts.finder import Finder
+from cbctool.parts.settings import Finding
 from cbctool.store.index import find_classes
 from cbctool.store.model import GATE, ModelRecord
 
@@ -28,28 +28,21 @@ def _rebuilt(make: Callable[[dict[str, Tensor]], Module], arrays: dict[str, np.n
         raise InputError(f"the model is damaged ({cause(error)}); make or copy it again") from error
 
 
-def _arrays(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
-
-
 def load_head(record: ModelRecord) -> Head:
     """The head of a stored model, on the CPU."""
     return _rebuilt(partial(find_head(record.head).load(), record.settings), record.parameters)
 
 
-@torch.no_grad()
-def with_head(record: ModelRecord, head: Head, finder: Finder, context: FitContext) -> ModelRecord:
-    """A record that stores the head as it is now, and what it makes of the images that it was fitted to."""
-    reliance, images, weights = head.part_statistics(context)
-    return replace(
-        record,
-        settings=head.settings,
-        parameters=_arrays(head),
-        finder=_arrays(finder),
-        reliance=np.asarray(reliance, np.float32),
-        measured_on=np.asarray([] if images is None else images, np.int64),
-        class_weights=np.zeros((0, 0), np.float32) if weights is None else np.asarray(weights, np.float32),
-    )
+def load_finder(record: ModelRecord) -> Finder | None:
+    """The finder of a stored model, if it has one."""
+    if not record.finder:
+        return None
+    return _rebuilt(lambda state: Finder(Finding(**record.settings["tuning"]["finding"]), state), record.finder)
+
+
+def arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
+    """What a record stores of a head or a finder."""
+    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
 
 
 class Prediction(NamedTuple):
@@ -70,8 +63,8 @@ class Classifier(nn.Module):
     def __init__(self, record: ModelRecord) -> None:
         super().__init__()
         self.record, self.head = record, load_head(record)
-        self.finder = _rebuilt(Finder, record.finder) if record.finder else None
-        self.fingerprints = [spec.fingerprint(layer) for spec in record.specs() for layer in spec.layers]
+        self.finder = load_finder(record)
+        self.fingerprints = [spec.fingerprint(layer) for spec in record.specs() for layer in spec.outputs]
 
     @property
     def members(self) -> list["Classifier"]:

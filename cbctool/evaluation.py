@@ -14,13 +14,13 @@ from cbctool.data.sources import source_keys
 from cbctool.errors import listing
 from cbctool.explain.attributions import shown_parts
 from cbctool.explain.faithfulness import hidden, moved_at_random
-from cbctool.heads.lattice import cells_under, finest, within
 from cbctool.locating.framing import View, view_of
 from cbctool.metrics.detection import Detections
 from cbctool.metrics.paired import Answers
 from cbctool.metrics.parts import PartScores
 from cbctool.metrics.tally import Tally
 from cbctool.model import Model
+from cbctool.parts.lattice import cells_under, finest, within
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Batch
 from cbctool.store.index import Index, find_classes

@@ -12,7 +12,7 @@ def lazy_exports(package: str, homes: dict[str, str]) -> tuple[Callable[[str], A
     def get(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = import_module(f"{package}.{homes[name]}")
+        module = import_module(f".{homes[name]}", package)
         return module if homes[name] == name else getattr(module, name)
 
     def names() -> list[str]:

@@ -17,8 +17,8 @@ import torch
 from PIL import Image
 
 from cbctool.heads import FitContext
-from cbctool.heads.dataset import FeatureDataset
 from cbctool.option_groups.common import LoopOptions
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.store.collection import Batch, write_collection
 from cbctool.store.index import Index
 from cbctool.store.model import IMPORTED, ModelRecord, write_model

@@ -9,7 +9,8 @@ from planted import distinct, scenes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from support import ODD_NAMES, write_features, write_list
 
-from cbctool.auditing import SHRINKAGE, discriminant
+from cbctool.parts.linalg import discriminant
+from cbctool.parts.settings import FITTING
 
 PIXELS = "--backbone pixels --size 112"
 
@@ -44,7 +45,7 @@ def test_under_shuffled_labels_none_is_singled_out(cbctool):
 def test_the_discriminant_is_scikit_learns():
     vectors, labels = torch.randn(300, 12, generator=torch.Generator().manual_seed(0)), torch.arange(300) % 3
     weights, biases = discriminant(vectors, labels, 3)
-    theirs = LinearDiscriminantAnalysis("lsqr", SHRINKAGE / (1 + SHRINKAGE)).fit(vectors, labels)
+    theirs = LinearDiscriminantAnalysis("lsqr", FITTING.shrinkage / (1 + FITTING.shrinkage)).fit(vectors, labels)
     np.testing.assert_array_equal((vectors @ weights.T + biases).argmax(1), theirs.predict(vectors))
 
 

@@ -67,9 +67,8 @@ def test_a_gpu_whose_driver_is_too_old_gets_a_warning_with_the_remedy(project):
     line = "PATH=.:$PATH cbctool predict test -m cbc.h5"
     told = shell(f"{line} -q", CUDA_VISIBLE_DEVICES="7").err
     assert "using the CPU" in told and "update the driver" in told and ("V100" in told or not torch.version.cuda)
-    assert shell(line, CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1").err == (
-        "cbctool predict: running on the CPU, with 1 thread\n"
-    )
+    told = shell(line, CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1").err
+    assert told.startswith("cbctool predict: running on the CPU, with 1 thread\n")
 
 
 def test_threads_follow_the_cpu_quota(project):

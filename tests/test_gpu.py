@@ -53,7 +53,17 @@ def test_fitting_agrees(project, gpu, line, cache):
     assert_same_arrays("cpu.h5", "gpu.h5", 0.02)
 
 
-@pytest.mark.parametrize("head", ["linear", "cbc", "cbc --window 2 --loss margin --softness 0", "compnet -m em.h5"])
+@pytest.mark.parametrize(
+    "head",
+    [
+        "linear",
+        "cbc",
+        "cbc --look whole",
+        "cbc --window 2 --loss margin --softness 0",
+        "cbc --start patches",
+        "compnet -m em.h5",
+    ],
+)
 def test_training_agrees(project, gpu, head):
     on_both(project, gpu, f"train train.h5 --head {head} --epochs 2")
     np.testing.assert_allclose(
@@ -141,11 +151,11 @@ def test_the_other_commands_run(project, gpu, line):
 
 
 @pytest.mark.parametrize("data", ["scenes", "scenes.h5"])
-def test_whole_photos_are_cropped(cbctool, gpu, data):
+def test_the_object_is_found_in_whole_photos(cbctool, gpu, data):
     write_photos("scenes", whole=True)
     cbctool(f"extract-features scenes --backbone pixels --size 200 --device {gpu} -o scenes.h5")
     options = "--backbone pixels --size 200 --head compnet --fresh --concepts 16 --epochs 1 --validation 0"
-    assert "cropping" in cbctool(f"train {data} {options} --device {gpu} -o m.h5").err
+    assert "from the object alone" in cbctool(f"train {data} {options} --device {gpu} -o m.h5").err
     assert cbctool(f"evaluate {data} -m m.h5 --json --device {gpu}").json["mean_accuracy"] > 0.9
 
 

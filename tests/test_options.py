@@ -52,9 +52,14 @@ def train(**keywords):
             "--hide only applies with --head compnet",
         ),
         (
-            "train train.h5 --head linear --no-centre",
-            lambda: train(options=LINEAR, cbc=CbcOptions(centre=False)),
-            "--no-centre only applies with --head cbc",
+            "train train.h5 --head linear --window 2",
+            lambda: train(options=LINEAR, cbc=CbcOptions(window=2)),
+            "--window only applies with --head cbc",
+        ),
+        (
+            "train train.h5 --no-centre",
+            lambda: train(cbc=CbcOptions(centre=False)),
+            "--no-centre only applies with --start patches",
         ),
         (
             "train train.h5 --head linear --fresh",

@@ -3,14 +3,14 @@
 import torch
 
 from cbctool.backbones.matching import pick_layers
-from cbctool.classifier import with_head
 from cbctool.data.inputs import FITTING, Paths, as_list, open_data
 from cbctool.heads.compnet.concepts import Concepts
 from cbctool.heads.compnet.head import CompNet
-from cbctool.options import Compute, EmOptions, Extraction, Reading, Validation
+from cbctool.options import Compute, EmOptions, Extraction, Looking, Reading, Validation
 from cbctool.runtime.files import StrPath, check_output
 from cbctool.store.model import CONCEPTS, read_model
 from cbctool.store.provenance import step
+from cbctool.training.finishing import finished
 from cbctool.training.fitting import calibrate_start
 from cbctool.training.folds import held_out_folds
 from cbctool.training.workspace import workspace
@@ -22,6 +22,7 @@ def fit_em(
     output: StrPath,
     *,
     options: EmOptions = EmOptions(),
+    looking: Looking = Looking(),
     validation: Validation = Validation(),
     extraction: Extraction = Extraction(),
     reading: Reading = Reading(),
@@ -36,14 +37,14 @@ def fit_em(
     with workspace(extraction, reading, compute) as work:
         prepared = work.prepare(opened, pick_layers(learnt.specs()[0], extraction, str(concepts)))
         prepared.label()
-        prepared, finder = work.with_finder(prepared, None if CompNet.needs_crops([options]) else False)
-        made = step("fit-em", options, validation, reading, seed=compute.seed)
+        made = step("fit-em", options, looking, validation, reading, seed=compute.seed)
         record = prepared.record("compnet", made, learnt)
-        context = work.context(prepared, [options], record)
+        context = work.context(prepared, CompNet, [options], looking.look, record)
         layers = [
             Concepts(torch.from_numpy(learnt.parameters[f"mu/{layer}"]), learnt.settings["kappa"][layer])
             for layer in prepared.spec.layers
         ]
         head = CompNet.from_concepts(layers, options, context)
-        record.temperature = calibrate_start(head, context, held_out_folds(prepared.index, validation, compute.seed))
-        work.write(output, with_head(record, head, finder, context))
+        folds = held_out_folds(context.data, validation, compute.seed)
+        record.temperature = calibrate_start(head, context, folds).temperature
+        work.write(output, finished(record, head, context))

@@ -7,10 +7,10 @@ import numpy as np
 
 from cbctool.data.inputs import Paths, open_each
 from cbctool.graph.names import class_wnids, readable
-from cbctool.heads.lattice import WHOLE
 from cbctool.model import load_models
 from cbctool.option_groups.base import checked
 from cbctool.options import Compute, Extraction, Reading
+from cbctool.parts.lattice import WHOLE
 from cbctool.runtime.files import StrPath
 from cbctool.runtime.progress import log
 

@@ -89,7 +89,7 @@ def report(
     edges = EdgeParts(strongest_first(shown.wider)[: graph_page.MAX_ILLUSTRATED_EDGES], member)
     wanted = gallery.wanted() + edges.wanted() + [key for mistake in mistakes for key in mistake.wanted()]
     reader = FeatureExtractor(member.record.specs(), Extraction(), compute.batch_size).to(loaded.device)
-    with workspace(extraction, reading, compute) as work:
+    with workspace(extraction, reading, compute, loaded.device) as work:
         audited = _audited(work, member, training)
         found = find_top_patches(
             member, reader, audited.images, wanted, viewpoints=True, only_best=gallery.only_folded()

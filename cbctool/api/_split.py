@@ -9,6 +9,7 @@ from cbctool.data.images import PhotoSet, require_readable
 from cbctool.data.inputs import Paths, as_list, open_images
 from cbctool.data.readers.table import format_list
 from cbctool.errors import InputError, UsageError, listing
+from cbctool.folds import stratified_share
 from cbctool.option_groups.base import checked
 from cbctool.options import (
     Reading,
@@ -21,7 +22,7 @@ from cbctool.runtime.files import (
     write_bytes,
 )
 from cbctool.runtime.progress import log, track
-from cbctool.store.index import Index, stratified_share
+from cbctool.store.index import Index
 
 DECODED_SIDE = 96  # enough for a sketch
 

@@ -7,14 +7,13 @@ import torch
 
 from cbctool.backbones.matching import require_whole
 from cbctool.backbones.presets import PIXELS_BACKBONE
-from cbctool.classifier import load_head, with_head
+from cbctool.classifier import load_head
 from cbctool.data.images import require_images
 from cbctool.data.inputs import FITTING, Paths, as_list, open_data
 from cbctool.errors import InputError, UsageError, listing
-from cbctool.finder.fitting import fit_finder
 from cbctool.heads.registry import HEADS, check_keywords, options_for
 from cbctool.option_groups.common import LoopOptions
-from cbctool.options import Compute, Extraction, Options, Reading, TrainOptions, Validation
+from cbctool.options import Compute, Extraction, Looking, Options, Reading, TrainOptions, Validation
 from cbctool.runtime import distributed
 from cbctool.runtime.files import StrPath, check_output, resume_folder
 from cbctool.runtime.progress import log
@@ -23,6 +22,7 @@ from cbctool.store.index import digest_of
 from cbctool.store.model import ModelRecord, read_model
 from cbctool.store.provenance import step
 from cbctool.training.datasets import BackboneFeatures
+from cbctool.training.finishing import continued, finished
 from cbctool.training.fitting import Outcome, Training
 from cbctool.training.folds import held_out_folds, inherited
 from cbctool.training.workspace import workspace
@@ -42,12 +42,15 @@ def _model_to_continue(path: StrPath | None, options: TrainOptions) -> ModelReco
     record = read_model(path)
     if record.head != head:
         raise InputError(f"{path} has a {record.head} head; --head {head} continues a model from {command}")
+    if record.finder and record.finder["self_cropped"].any():
+        raise InputError(f"{path} was fitted to crops that cbctool no longer makes; make it again with {command}")
     return record
 
 
 def _summary(outcome: Outcome) -> str:
     best = outcome.history[outcome.best_epoch]
-    kept = f"kept epoch {outcome.best_epoch} of {len(outcome.history) - 1}"
+    epochs = len(outcome.history) - 1
+    kept = f"kept epoch {outcome.best_epoch} of {epochs}" if epochs else "took no gradient steps"
     if best["validation_loss"] is None:
         return f"{kept}; nothing was held out"
     loss, accuracy = best["validation_loss"], best["validation_accuracy"]
@@ -60,6 +63,7 @@ def train(
     *,
     model: StrPath | None = None,
     options: TrainOptions = TrainOptions(),
+    looking: Looking = Looking(),
     validation: Validation = Validation(),
     extraction: Extraction = Extraction(),
     reading: Reading = Reading(),
@@ -73,6 +77,8 @@ def train(
     """
     check_keywords(head_options)
     earlier = _model_to_continue(model, options)
+    if earlier:
+        looking.refuse(needs="to a new model; this one keeps looking where it did")
     validation = inherited(validation, earlier)
     loop, kind = options.part(LoopOptions), HEADS[options.head].load()
     groups = [loop, *options_for(options.head, [options, *head_options.values()], anew=earlier is None)]
@@ -85,25 +91,29 @@ def train(
     needed = require_whole(earlier.specs()[0], extraction) if earlier else None
 
     with workspace(extraction, reading, replace(compute, batch_size=None)) as work:  # --batch-size is the step's
-        prepared = work.prepare(opened, needed, one_layer=not kind.takes_several_layers, keep_images=needs_images)
+        one_layer, token = not kind.takes_several_layers, kind.takes_class_token
+        prepared = work.prepare(opened, needed, one_layer=one_layer, class_token=token, keep_images=needs_images)
         if options.finetune and prepared.spec.backbone == PIXELS_BACKBONE:
             raise UsageError("--backbone pixels has no weights to fine-tune; leave out --finetune")
         prepared.label(earlier.classes if earlier else None)
-        crop = None if kind.needs_crops(groups) else False
-        prepared, finder = work.with_finder(prepared, bool(earlier.finder.get("self_cropped")) if earlier else crop)
-        made = step("train", *groups, validation, reading, seed=compute.seed, batch_size=compute.batch_size)
+        made = step("train", *groups, looking, validation, reading, seed=compute.seed, batch_size=compute.batch_size)
         record = prepared.record(options.head, made, earlier)
-        context = work.context(prepared, groups, record)
+        context = work.context(prepared, kind, groups, looking.look, record)
         with torch.no_grad():
             head = (load_head(earlier) if earlier else kind.initialise(context)).to(work.device)
 
         images = context.data
         if prepared.images and prepared.runner:
-            images = BackboneFeatures(prepared.images, prepared.runner, options.finetune, options.augment, compute.seed)
-        folds = held_out_folds(prepared.index, validation, compute.seed)[: 1 if options.finetune else None]
+            images = BackboneFeatures(
+                prepared.images, prepared.runner, options.finetune, options.augment, compute.seed, prepared.spec
+            )
+        folds = held_out_folds(context.data, validation, compute.seed)[: 1 if options.finetune else None]
+
+        has_all_classes = len(prepared.index.present()) == len(prepared.index.classes)
 
         def has_seen(fold: np.ndarray) -> bool:
-            return earlier is None or bool(earlier.made_from(prepared.index[fold]).any())
+            """A fold that lacks a class cannot be fitted anew, so it too starts from the earlier model."""
+            return earlier is None or (has_all_classes and bool(earlier.made_from(prepared.index[fold]).any()))
 
         start = earlier and [earlier.settings, earlier.temperature, earlier.digests.tolist()]
         key = digest_of([opened.identity(), prepared.spec.describe(), record.made_by, start])
@@ -114,7 +124,10 @@ def train(
             record.made_by[-1]["best_epoch"] = outcome.best_epoch
             record.history, record.temperature = outcome.history, outcome.temperature
             if options.finetune and prepared.runner:
-                record.spec = prepared.runner.backbone().trained_spec()
+                tuned = prepared.runner.backbone().trained_spec()
+                record.spec = replace(tuned, class_token=prepared.spec.class_token)
                 context = replace(context, data=images)
-                finder, _ = fit_finder(images, compute.seed, bool(finder.self_cropped))
-            work.write(output, with_head(record, head, finder, context))
+            if earlier and not has_all_classes:
+                work.write(output, continued(record, head, earlier))
+            else:
+                work.write(output, finished(record, head, context))

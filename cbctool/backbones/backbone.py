@@ -14,7 +14,7 @@ from cbctool.backbones.presets import find_preset
 from cbctool.backbones.weights import digest_weights
 from cbctool.errors import InputError, cause, listing, suggestion
 from cbctool.runtime.device import computing_in, in_best_layout, mixed_precision
-from cbctool.store.spec import FeatureSpec
+from cbctool.store.spec import CLASS_TOKEN, FeatureSpec
 
 PIXEL_CELL = 16
 HALF_MAX = torch.finfo(torch.float16).max
@@ -100,6 +100,8 @@ class Backbone(nn.Module):
             if not module or module not in modules:
                 known = [preset.last, *preset.modules, *(i["module"] for i in getattr(network, "feature_info", []))]
                 raise InputError(f"{spec.backbone} has no layer '{layer}'; {suggestion(layer, known)}")
+        self.spec = spec
+        self.eval()
         try:
             with torch.no_grad():
                 maps = self(torch.zeros(1, 3, spec.size, spec.size))
@@ -108,8 +110,15 @@ class Backbone(nn.Module):
                 f"{spec.backbone} gives no spatial feature map at {spec.size} px ({cause(error)}); "
                 "try another --size or --layer"
             ) from error
+        has_token = maps.pop(CLASS_TOKEN, None) is not None
         shapes = {layer: list(one.shape[1:]) for layer, one in maps.items()}
-        self.spec = replace(spec, shapes=shapes, transformer=is_transformer(network))
+        self.spec = replace(
+            spec,
+            shapes=shapes,
+            transformer=is_transformer(network),
+            class_token=has_token,
+            offers_class_token=has_token,
+        )
 
     @property
     def device(self) -> torch.device:
@@ -147,7 +156,7 @@ class Backbone(nn.Module):
             yield
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
-        """Float (B, 3, height, width) in [0, 1] -> (B, H, W, D) for each layer, in the order they are computed."""
+        """Float (B, 3, height, width) in [0, 1] -> (B, H, W, D) for each of the spec's `outputs`."""
         outputs: dict[str, Tensor] = {}
         if len(self.mean) == 1:  # a network for grey images
             images = images.mean(1, keepdim=True)
@@ -158,7 +167,11 @@ class Backbone(nn.Module):
         if missing := self.taps.keys() - outputs.keys():
             raise ValueError(f"{listing(missing)} is never run")
         size = images.shape[2], images.shape[3]
-        return {layer: _as_lattice(self.network, output, size) for layer, output in outputs.items()}
+        maps = {layer: _as_lattice(self.network, output, size) for layer, output in outputs.items()}
+        if self.spec.class_token and self.last and getattr(self.network, "cls_token", None) is not None:
+            tokens = outputs[self.last]
+            return {CLASS_TOKEN: tokens[:, None, :1]} | maps if tokens.ndim == 3 else maps
+        return maps
 
     def features(self, pixels: Tensor, mixed: bool = True) -> dict[str, Tensor]:
         """uint8 (B, height, width, 3) -> the maps that heads are fitted and applied to.

@@ -141,7 +141,7 @@ def _outcomes(spec: FeatureSpec, options: Extraction, any_size: bool) -> Iterato
     stored = digest_weights({name: torch.from_numpy(array) for name, array in spec.weights.items()})
     answer: Answer = {}
     for i, arithmetic in enumerate(arithmetics):
-        key = digest_of([spec.network, spec.layers, stored, arithmetic, any_size, _toolchain()])
+        key = digest_of([spec.network, list(spec.outputs), stored, arithmetic, any_size, _toolchain()])
         if (saved := kept(key)) is not None:
             yield arithmetic, saved
             continue
@@ -164,7 +164,7 @@ def compile_backbone(spec: FeatureSpec, options: Extraction, any_size: bool) -> 
         for arithmetic, outcome in _outcomes(spec, options, any_size):
             if isinstance(outcome, bytes) and outcome:
                 graph = core().import_model(io.BytesIO(outcome), "CPU", runtime_settings(arithmetic, any_size))
-                return Compiled(graph, spec.layers, arithmetic)
+                return Compiled(graph, list(spec.outputs), arithmetic)
             if isinstance(outcome, str) and outcome not in reasons:
                 reasons.add(outcome)
                 log.warning(

@@ -52,7 +52,7 @@ def _tested(backbone: Backbone, graph: Any, arithmetic: str, request: Request) -
     built = core().compile_model(graph, "CPU", runtime_settings(arithmetic, request.any_size))
     cosines = []  # by probe, then layer
     for probe in _probes(backbone.spec, request.any_size):
-        ours = Compiled(built, backbone.spec.layers, arithmetic).features(probe)
+        ours = Compiled(built, list(backbone.spec.outputs), arithmetic).features(probe)
         reference = backbone(unit_range(torch.from_numpy(probe), torch.float32))
         if any(ours[layer].shape != maps.shape for layer, maps in reference.items()):
             return b""

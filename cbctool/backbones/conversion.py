@@ -34,7 +34,7 @@ class _FromPixels(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         maps = self.backbone(unit_range(pixels, torch.float32))
-        return tuple(maps[layer] for layer in self.backbone.spec.layers)
+        return tuple(maps[layer] for layer in self.backbone.spec.outputs)
 
 
 def converted(backbone: Backbone, example: np.ndarray, any_size: bool) -> Any:

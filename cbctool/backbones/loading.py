@@ -62,7 +62,7 @@ def _normalisation(source: Source) -> tuple[list[float], list[float]]:
     return list(config.mean), list(config.std)
 
 
-def _built(source: Source, layers: list[str], size: int, weights: Path | None) -> Backbone:
+def _built(source: Source, layers: list[str], size: int, weights: Path | None, class_token: bool) -> Backbone:
     """With the source's own weights, unless a file is named. Those that are not the hub's are stored in the spec."""
     name = source.name
     if name == PIXELS_BACKBONE:
@@ -82,7 +82,7 @@ def _built(source: Source, layers: list[str], size: int, weights: Path | None) -
             f"the weights in {weights or source.folder or 'the hub'} do not fit {name} at {size} px ({reason}); "
             "name their architecture with --backbone, or try another --size"
         ) from error
-    backbone = Backbone(network, spec, layers)
+    backbone = Backbone(network, replace(spec, class_token=class_token), layers)
     if weights or source.folder:
         backbone.spec = replace(backbone.trained_spec(), weights_digest=digest)
     return backbone
@@ -92,7 +92,7 @@ def new_backbone(options: Extraction) -> Backbone:
     """The backbone that extraction options describe."""
     source = find_source(options.backbone or DEFAULT_BACKBONE)
     layers = layer_names(source.name, options.layer or [LAST])
-    return _built(source, layers, options.size or DEFAULT_SIZE, options.weights)
+    return _built(source, layers, options.size or DEFAULT_SIZE, options.weights, class_token=True)
 
 
 def recorded_backbone(spec: FeatureSpec, options: Extraction) -> Backbone:
@@ -101,7 +101,7 @@ def recorded_backbone(spec: FeatureSpec, options: Extraction) -> Backbone:
         network = _create(Source.of(spec), spec.size)
         network.load_state_dict({name: torch.from_numpy(array) for name, array in spec.weights.items()}, strict=True)
         return Backbone(network, spec, spec.layers)
-    backbone = _built(Source.of(spec), spec.layers, spec.size, options.weights)
+    backbone = _built(Source.of(spec), spec.layers, spec.size, options.weights, spec.class_token)
     if backbone.spec != spec:
         raise InputError(f"the weights at hand give {backbone.spec}, not {spec}; pass the right ones with --weights")
     return backbone

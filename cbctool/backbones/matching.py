@@ -56,6 +56,8 @@ def require_whole(spec: FeatureSpec, options: Extraction) -> FeatureSpec:
 def require_stored(data: Stored, needed: FeatureSpec) -> None:
     """Refuse an artifact that does not hold these features."""
     held = data.collection.spec
+    if held and not held.holds(needed) and held.holds(replace(needed, class_token=False)):
+        raise InputError(f"{data.label} lacks the class token; give images, or extract with `--like MODEL`")
     if not held or not held.holds(needed):
         raise InputError(
             f"{data.label} has features of {held}, but the model or concepts need {needed}; "
@@ -68,5 +70,7 @@ def merge_specs(specs: Iterable[FeatureSpec]) -> list[FeatureSpec]:
     merged: dict[str, FeatureSpec] = {}
     for spec in specs:
         other = merged.setdefault(spec.network, spec)
-        merged[spec.network] = replace(other, shapes=other.shapes | spec.shapes)
+        merged[spec.network] = replace(
+            other, shapes=other.shapes | spec.shapes, class_token=other.class_token or spec.class_token
+        )
     return list(merged.values())

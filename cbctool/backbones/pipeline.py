@@ -25,17 +25,16 @@ from cbctool.store.collection import FEATURES, MASKS, PIXELS, Batch
 from cbctool.store.spec import FeatureSpec
 
 ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
-SCENE_ZOOM = 1.5
 MAX_ASPECT = 32
 TILE_ASPECT, TILE_STEP = 2.25, 0.75
 Features = Mapping[str, Tensor]
 """Batches of feature maps (B, H, W, D), by fingerprint."""
 
 
-def scene_lattice(side: int, aspect: float) -> tuple[int, int]:
+def scene_lattice(side: int, aspect: float, zoom: float) -> tuple[int, int]:
     """Cells along a photo's short and long sides, for a model whose own lattice has this side."""
     aspect = min(aspect, MAX_ASPECT)
-    short = max(side, round(SCENE_ZOOM * side / aspect**0.5))
+    short = max(side, round(zoom * side / aspect**0.5))
     return short, round(short * aspect)
 
 
@@ -91,7 +90,7 @@ class FeatureExtractor(nn.Module):
         if not has_hooks(self):
             return {runner.spec.fingerprint(layer): maps for layer, maps in runner.features(pixels).items()}
         features = self(unit_range(to_device(pixels, self.device), torch.float32))
-        return {key: storable(features[key]) for key in map(runner.spec.fingerprint, runner.spec.layers)}
+        return {key: storable(features[key]) for key in map(runner.spec.fingerprint, runner.spec.outputs)}
 
     @torch.no_grad()
     def of_images(self, images: Sequence[Image.Image]) -> Features:
@@ -102,14 +101,14 @@ class FeatureExtractor(nn.Module):
         return features
 
     @torch.no_grad()
-    def of_scene(self, image: Image.Image, spec: FeatureSpec) -> Tensor:
+    def of_scene(self, image: Image.Image, spec: FeatureSpec, zoom: float) -> Tensor:
         """A space's deepest layer over a whole photo, on a finer lattice of the photo's own proportions. (H, W, D)."""
         (runner,) = (one for one in self.runners if one.spec.holds(spec))
         layer, across = spec.layers[-1], image.width >= image.height
         if has_hooks(self) or not runner.takes_any_size:
             return self.of_images([image])[spec.fingerprint(layer)][0].float()
         side = spec.shapes[layer][0]
-        stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size))
+        stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size), zoom)
         size = (long * stride, short * stride) if across else (short * stride, long * stride)
         pixels = np.array(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
         axis, kept = int(across), []
@@ -145,7 +144,7 @@ class FeatureExtractor(nn.Module):
     def batches_to_store(self, images: Images) -> Iterator[Batch]:
         """The features of its one backbone as an artifact holds them, with the names of skipped photos."""
         (spec,) = self.specs
-        names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.layers}
+        names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.outputs}
         for batch in track(self._from_images(images), "Extracting", len(images), len):
             arrays = {names.get(key, key): torch.as_tensor(one).cpu().numpy() for key, one in batch.arrays.items()}
             yield replace(batch, arrays=arrays)
@@ -168,7 +167,7 @@ class FeatureExtractor(nn.Module):
 
     def _from_artifact(self, data: Stored) -> Iterator[Batch]:
         self.check(data)
-        names = {spec.fingerprint(layer): FEATURES + layer for spec in self.specs for layer in spec.layers}
+        names = {spec.fingerprint(layer): FEATURES + layer for spec in self.specs for layer in spec.outputs}
         size = self.batch_size or (256 if self.device.type == "cuda" else 64)
 
         def read(start: int) -> Batch:

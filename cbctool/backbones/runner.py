@@ -1,5 +1,6 @@
 """How a backbone is run: compiled for the CPU, in mixed precision on a GPU, or in plain float32."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,8 @@ class Runner(nn.Module):
 
     def __init__(self, spec: FeatureSpec, options: Extraction, backbone: Backbone | None = None) -> None:
         super().__init__()
-        self.spec, self.options, self.loaded = spec, options, backbone
+        self.spec = replace(spec, class_token=spec.class_token or spec.offers_class_token)
+        self.options, self.loaded = options, backbone
         self.as_stored: Any = None  # a snapshot of the network, once others can reach it
         self.graphs: dict[bool, Compiled | None] = {}  # by whether they take any size
         self.register_buffer("anchor", torch.zeros(0), persistent=False)  # follows `to` before a network is loaded

@@ -15,7 +15,7 @@ from PIL import Image
 
 from cbctool.data import photo as photos
 from cbctool.data.decoding import BadPhoto
-from cbctool.data.photo import Box, Photo, Picture, warp, warp_mask
+from cbctool.data.photo import Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.progress import log, track
 from cbctool.runtime.threads import prefetch, workers
@@ -236,22 +236,6 @@ class StoredImages(Stored, Images):
             Image.fromarray(self.collection.rows(OBJECTS, row)[0]) if self.outlined else None,
             sketch=self.index.sketches[i],
         )
-
-
-class Crops(Images):
-    """Other images, each cut to a box that is given as shares."""
-
-    def __init__(self, source: Images, boxes: Sequence[Box]) -> None:
-        super().__init__(source.label, source.index, source.made_by)
-        self.source, self.boxes, self.name = source, boxes, source.name
-        self.masked, self.outlined = source.masked, source.outlined
-
-    def identity(self) -> str:
-        return digest_of([self.source.identity(), self.boxes, self.rows.tolist()])
-
-    def picture(self, i: int, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
-        left, top, right, bottom = box = self.boxes[self.rows[i]]
-        return self.source.picture(self.rows[i], silhouette, warped_to / min(right - left, bottom - top)).cropped(box)
 
 
 def require_images(data: Selection, purpose: str) -> Images:

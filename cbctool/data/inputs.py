@@ -17,12 +17,13 @@ from cbctool.data.readers.folders import with_masks
 from cbctool.data.readers.splits import split_name
 from cbctool.data.readers.tree import File, is_photo
 from cbctool.errors import InputError, UsageError, listing, suggestion
+from cbctool.folds import rows_by_label
 from cbctool.option_groups.common import Reading
 from cbctool.runtime.files import StrPath
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Collection
 from cbctool.store.container import is_hdf5
-from cbctool.store.index import UNLABELLED, Index, digest_of, rows_by_label
+from cbctool.store.index import UNLABELLED, Index, digest_of
 from cbctool.store.joined import Joined
 from cbctool.text import case_twins
 

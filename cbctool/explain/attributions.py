@@ -14,8 +14,8 @@ from cbctool.errors import InputError, suggestion
 from cbctool.explain.patches import Patch
 from cbctool.graph.names import readable
 from cbctool.heads.base import Attribution, Part
-from cbctool.heads.lattice import Box, within
 from cbctool.locating.framing import View
+from cbctool.parts.lattice import Box, within
 from cbctool.store.index import find_classes
 
 MAX_SHOWN = {"for": 5, "absent": 2, "against": 3}

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from cbctool.heads.lattice import Box, cells_under
+from cbctool.parts.lattice import Box, cells_under
 
 GREY = np.uint8(128)
 

@@ -11,8 +11,8 @@ from cbctool.data.images import Images, Selection
 from cbctool.explain.attributions import shown_parts
 from cbctool.explain.patches import Patch, Wanted, crop, spot_in_crop
 from cbctool.heads.base import Part
-from cbctool.heads.lattice import within
 from cbctool.locating.framing import View
+from cbctool.parts.lattice import within
 from cbctool.store.index import find_classes
 
 PARTS_A_SIDE = 3

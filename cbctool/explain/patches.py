@@ -15,10 +15,11 @@ from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier
 from cbctool.data.images import Images
 from cbctool.data.inputs import evenly_spaced
-from cbctool.heads.lattice import Box, as_box, within
+from cbctool.folds import rows_by_label
 from cbctool.locating.framing import training_view
+from cbctool.parts.lattice import Box, as_box, within
 from cbctool.runtime.device import to_device
-from cbctool.store.index import find_classes, rows_by_label
+from cbctool.store.index import find_classes
 
 ANY_CLASS = -1
 NEAREST = 4

@@ -6,10 +6,10 @@ from cbctool.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, Part, PartStatistics, Region
-    from cbctool.heads.lattice import cell_boxes
     from cbctool.heads.objective import Objective
     from cbctool.heads.registry import register_head
-    from cbctool.heads.sharing import measure_reliance
+    from cbctool.parts.lattice import cell_boxes
+    from cbctool.parts.sharing import measure_reliance
 
 __all__ = [
     "Attribution",
@@ -30,5 +30,6 @@ __getattr__, __dir__ = lazy_exports(
     dict.fromkeys(
         ["Attribution", "Explained", "FitContext", "Head", "HeadOutput", "Part", "PartStatistics", "Region"], "base"
     )
-    | {"cell_boxes": "lattice", "Objective": "objective", "register_head": "registry", "measure_reliance": "sharing"},
+    | {"Objective": "objective", "register_head": "registry"}
+    | {"cell_boxes": ".parts.lattice", "measure_reliance": ".parts.sharing"},
 )

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,10 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from cbctool.heads.dataset import FeatureDataset, Maps
-from cbctool.heads.lattice import Box
 from cbctool.heads.objective import Objective
 from cbctool.option_groups.base import Group, Options
+from cbctool.parts.bank import fit_objects
+from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.lattice import Box
+from cbctool.parts.objects import ObjectModel, within
+from cbctool.parts.sharing import measure_sharing
 
 
 class HeadOutput(NamedTuple):
@@ -93,6 +97,14 @@ class FitContext:
     """The loop's options, and those that the head was registered with."""
     open_features: Callable[[Path], FeatureDataset]
     """Gives the features, in the same space, of other data that an option names."""
+    look: str = "auto"
+    """As --look. A fold looks where the fit to all images chose to."""
+    parts: int | None = None
+
+    @cached_property
+    def objects(self) -> ObjectModel:
+        """The model of the object, which is fitted when it is first asked for."""
+        return fit_objects(self.data, self.seed, self.look, self.parts)
 
     def options(self, kind: type[Group]) -> Group:
         """One group of options."""
@@ -104,11 +116,26 @@ class Head(nn.Module, ABC):
 
     takes_several_layers = False
     """If not, it gets the deepest layer alone."""
+    takes_class_token = False
+    """If so and there is one, it comes first among the maps, as a lattice of one cell."""
 
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
         """`settings` is anything that JSON can hold. A subclass takes its parameters and buffers from `state`."""
         super().__init__()
         self.settings = settings
+        stored = within(state, "objects.")
+        self.objects = ObjectModel(settings, stored) if stored else None
+
+    @property
+    def object_model(self) -> ObjectModel:
+        """`objects`, which every head has once it is fitted, unless it is from before format version 3."""
+        assert self.objects
+        return self.objects
+
+    def with_objects(self, objects: ObjectModel) -> Self:
+        """Keep the model of the object, so that it is stored with the head."""
+        self.objects, self.settings = objects, self.settings | objects.settings
+        return self
 
     @classmethod
     @abstractmethod
@@ -116,9 +143,9 @@ class Head(nn.Module, ABC):
         """The head that training starts from."""
 
     @classmethod
-    def needs_crops(cls, groups: Sequence[Options]) -> bool:
-        """Whether whole training photos should be cropped to their objects first, under these options."""
-        return False
+    def parts_wanted(cls, groups: Sequence[Options]) -> int | None:
+        """How many parts the model of the object should have in all, if these options say."""
+        return None
 
     def forward(self, maps: Maps) -> HeadOutput:
         """Score a batch."""
@@ -128,13 +155,13 @@ class Head(nn.Module, ABC):
     def explain(self, maps: Maps) -> Explained:
         """Score a batch, keeping what its attributions need."""
 
-    @abstractmethod
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
         """Each part's best cosine in each image (B, parts), and the box where it is (B, parts, 4)."""
+        return self.object_model.match_parts(maps[-1])
 
-    @abstractmethod
     def part_statistics(self, context: FitContext) -> PartStatistics:
         """How much each class relies on each part, once the head has been fitted."""
+        return PartStatistics(*measure_sharing(self.object_model, context.data, context.seed))
 
     def refit(self, context: FitContext) -> Self:
         """A head that is made as this one was, from a fold's images alone."""
@@ -146,6 +173,16 @@ class Head(nn.Module, ABC):
         The model gets their means over the folds.
         """
         return {}
+
+    def adopt(self, measured: Sequence[dict[str, float]]) -> None:
+        """Take the means of what `measure` found on each fold."""
+        state = self.state_dict()
+        for name in measured[0]:
+            state[name].fill_(float(np.mean([values[name] for values in measured])))
+
+    def is_final(self, context: FitContext) -> bool:
+        """Whether its start is a closed form that takes no gradient steps, unless the user asks for them."""
+        return False
 
     def objective(self, context: FitContext) -> Objective:
         """How the head is trained. By default, on the cross-entropy of its scores."""

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.heads.dataset import FeatureDataset, Maps
 from cbctool.option_groups.common import LoopOptions
+from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.settings import FITTING
 
 if TYPE_CHECKING:
     from cbctool.heads.base import FitContext, Head
@@ -28,6 +29,15 @@ class Duration(NamedTuple):
     """The epochs without a gain after which a nearly solved task ends. High rates first make things worse."""
 
 
+USUAL = Duration(steps=220, min_epochs=4, max_epochs=20)
+"""For parts."""
+
+
+def direction_rate(directions: Tensor) -> float:
+    """Adam's rate for unit vectors (K, ...), under which they turn alike whatever their length."""
+    return FITTING.rate / directions[0].numel() ** 0.5
+
+
 class Objective(nn.Module):
     """Cross-entropy, with the weights decaying towards their start. A head overrides what it does otherwise."""
 
@@ -41,7 +51,7 @@ class Objective(nn.Module):
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Adam's groups, each with its `lr`."""
-        return [{"params": list(self.parameters()), "lr": 0.01}]
+        return [{"params": list(self.parameters()), "lr": FITTING.rate / 4}]
 
     def forward(self, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
         """Each image's loss, (B,)."""

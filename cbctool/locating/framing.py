@@ -10,15 +10,14 @@ from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.images import Images, Selection
 from cbctool.data.photo import Picture
-from cbctool.finder.finder import CellEvidence, Finder
-from cbctool.finder.grouping import SEED_FLOOR, Candidate, candidates, occluder_odds
-from cbctool.heads.lattice import CROP_MARGIN, WHOLE, Box, cells_under, cropped, filled_share, grown
+from cbctool.locating.grouping import Candidate, candidates, occluder_odds
 from cbctool.locating.objects import Found, judge, locate_objects
 from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
+from cbctool.parts.finder import CellEvidence, Finder
+from cbctool.parts.lattice import CROP_MARGIN, WHOLE, Box, cells_under, cropped, filled_share, grown
 from cbctool.store.collection import MASKS, Batch
 
 NEARLY_ALL = 0.9  # of the frame
-SLACK, GAIN_OVER_OCCLUDER, GAIN_OVER_OBJECT = 0.06, 0.6, 0.15  # of familiarity
 SURE = 0.5
 """The probability from which an object that shows on the model's own lattice is not looked for on a finer one."""
 
@@ -63,8 +62,9 @@ def _is_scene(finder: Finder, lattice: Tensor, evidence: CellEvidence, box: Box,
     around = ~cells_under([box], *lattice.shape[:2])
     if not around.any():
         return False
-    needed = -SLACK + GAIN_OVER_OCCLUDER * (1 - around.mean()) * occluder_odds(evidence)[around].mean()
-    needed += GAIN_OVER_OBJECT * (evidence.classes.max(-1)[around].mean() >= SEED_FLOOR)
+    always, over_occluder, over_object = finder.settings.scene_gain
+    needed = always + over_occluder * (1 - around.mean()) * occluder_odds(evidence)[around].mean()
+    needed += over_object * (evidence.classes.max(-1)[around].mean() >= finder.settings.floors[0])
     whole, cut = finder.familiarity(torch.stack([lattice, crop])).amax(1).tolist()
     return bool(cut - whole > needed)
 

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.special import expit
+from torch import Tensor
 
 from cbctool.backbones.pipeline import FeatureExtractor, Features
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.photo import Picture
-from cbctool.finder.finder import CellEvidence
-from cbctool.finder.grouping import Candidate, candidates, object_lead, occluder_odds
-from cbctool.heads.lattice import Box
+from cbctool.locating.grouping import Candidate, candidates, object_lead, occluder_odds
+from cbctool.parts.finder import CellEvidence, Finder
+from cbctool.parts.lattice import Box
 
 MIN_STRENGTH = 0.001  # of the cells of the model's own lattice
 MAX_OBJECTS = 50
 CONTAINED = 0.8
 """A box that has this share of itself inside a likelier one of its class is a piece of that object."""
-LOG_ODDS = {"intercept": 2.2, "familiarity": 6.5, "log_strength": 0.7}
-"""That a box has the class and an IoU of 0.5 with an object. Set between logistic fits to vehicles and to birds too."""
-USUAL_LEVEL = 0.85  # for a finder that has none of its own
 
 
 @dataclass(frozen=True)
@@ -47,10 +45,12 @@ class Found:
         return {"label": classes[self.label], "probability": self.probability, "box": box, "hidden": self.hidden}
 
 
-def object_probability(familiarity: float, strength: float) -> float:
-    """That a box is right, from how far its crop's familiarity is above the level, and its strength a cell."""
-    terms = LOG_ODDS["familiarity"] * familiarity + LOG_ODDS["log_strength"] * math.log(strength)
-    return float(expit(LOG_ODDS["intercept"] + terms))
+def object_probability(finder: Finder, maps: Tensor, strength: float) -> float:
+    """That a box is right, from how far its crop (1, H, W, D) is above the known level, and its strength a cell."""
+    intercept, for_familiarity, for_strength = finder.settings.log_odds
+    level = float(finder.level) if len(finder.level) else finder.settings.usual_level
+    familiarity = float(finder.familiarity(maps).max()) - level
+    return float(expit(intercept + for_familiarity * familiarity + for_strength * math.log(strength)))
 
 
 def _unexplained(evidence: CellEvidence) -> np.ndarray:
@@ -70,9 +70,8 @@ def judge(classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Pi
     finder, features = member.finder, backbone.of_images([picture.cropped(candidate.box).rgb])
     assert finder
     prediction, maps = classifier(features), member.maps(features)[-1]
-    familiarity = float(finder.familiarity(maps).max()) - (float(finder.level) if len(finder.level) else USUAL_LEVEL)
     best = prediction.probabilities[0].max(0)
-    probability = float(best.values) * object_probability(familiarity, candidate.strength / maps[0, ..., 0].numel())
+    probability = float(best.values) * object_probability(finder, maps, candidate.strength / maps[0, ..., 0].numel())
     if prediction.occlusion is None:
         occlusion = _unexplained(finder.evidence(maps[0]))
     else:
@@ -88,7 +87,8 @@ def locate_objects(
     (spec,) = member.record.specs()
     assert member.finder
     least = MIN_STRENGTH * math.prod(spec.shapes[spec.layers[-1]][:2])
-    proposed = candidates(member.finder.evidence(backbone.of_scene(picture.rgb, spec)))[:MAX_OBJECTS]
+    scene = backbone.of_scene(picture.rgb, spec, member.finder.settings.zoom)
+    proposed = candidates(member.finder.evidence(scene))[:MAX_OBJECTS]
     judged = [judge(classifier, backbone, picture, one) for one in proposed if one.strength >= least]
     kept: list[Found] = []
     for one in sorted(judged, key=lambda one: -one.probability):

@@ -76,12 +76,25 @@ class Validation(Options):
 
 
 @dataclass(frozen=True)
+class Looking(Options):
+    """What the class is read from."""
+
+    look: Literal["auto", "object", "whole"] = option(
+        "auto",
+        "The object alone, or the whole picture. auto takes the object, unless none stands out or it cannot tell the "
+        "classes apart.",
+    )
+
+
+@dataclass(frozen=True)
 class LoopOptions(Options):
     """Gradient training of any head."""
 
     head: str = option("cbc", "The classifier to train.")
     fresh: bool = option(False, "With --head compnet: run learn-vcs and fit-em first.")
-    epochs: int | None = option(None, "Passes over the data. Default: until validation stops improving.", 0)
+    epochs: int | None = option(
+        None, "Passes over the data. By default none where the closed form is final, else until validation stalls.", 0
+    )
     learning_rate: float | None = option(None, "One Adam rate for the whole head. Default: a rate a parameter.", 0)
     finetune: bool = option(False, "Train the backbone too, and store it in the model. Needs images.")
     backbone_rate: float | None = option(None, "The backbone's Adam rate. Default: 1e-4, transformers 1e-5.", 0)

@@ -126,7 +126,7 @@ class Collection(Artifact, Rows):
             self.masked = MASKS in self.datasets
             if self.masked:  # those of version 1 are square
                 self.mask_width: int = self.datasets[MASKS].shape[1] if self.version == 1 else meta["mask_width"]
-            self.array_names = [FEATURES + layer for layer in self.spec.layers] if self.spec else [PIXELS]
+            self.array_names = [FEATURES + layer for layer in self.spec.outputs] if self.spec else [PIXELS]
             self.array_names += [name for name in (MASKS, OBJECTS) if name in self.datasets]
             self._check()
 
@@ -138,7 +138,7 @@ class Collection(Artifact, Rows):
         require_sketches(index.sketches, len(index))
         if ((index.labels < UNLABELLED) | (index.labels >= len(index.classes))).any():
             raise ValueError("a label is out of range")
-        for layer, shape in self.spec.shapes.items() if self.spec and len(index) else ():
+        for layer, shape in self.spec.outputs.items() if self.spec and len(index) else ():
             if list(self.datasets[FEATURES + layer].shape[1:]) != shape:
                 raise ValueError(f"layer {layer} has the wrong shape")
 

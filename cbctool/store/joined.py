@@ -58,8 +58,9 @@ class Joined(Rows):
         self.index, self.part, self.row = index[kept], part[kept], np.concatenate([rows for _, rows in parts])[kept]
         with_weights = max(specs, key=lambda spec: len(spec.weights))
         self.label, self.masked = " + ".join(one.label for one in self.parts), first.masked
-        self.spec = replace(specs[0].pick(shared), weights=with_weights.weights)
-        self.array_names = [FEATURES + layer for layer in shared]
+        picked = [spec.pick(shared) for spec in specs]
+        self.spec = replace(picked[0], weights=with_weights.weights, class_token=all(s.class_token for s in picked))
+        self.array_names = [FEATURES + layer for layer in self.spec.outputs]
         self.array_names += [name for name in (MASKS, OBJECTS) if any(name in one.array_names for one in self.parts)]
         self.made_by: list[dict[str, Any]] = []
         for entry in (entry for one in self.parts for entry in one.made_by):

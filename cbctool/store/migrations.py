@@ -67,3 +67,17 @@ def model_from_version_1(head: str, settings: Meta, made_by: list[Meta], paramet
         for i, layer in enumerate(settings["layers"]):
             parameters[f"layers.{i}.omega"] = np.zeros(1, np.float32)
             layer |= {"background": 0, "own": 0, "best_share": 0.1, "dictionary": len(parameters[f"layers.{i}.mu"])}
+
+
+def model_from_version_2(head: str, settings: Meta, made_by: list[Meta]) -> None:
+    """Add, in place, the numbers that version 2 found objects with, and drop the options that it left unused."""
+    if head not in ("concepts", "gate", "imported"):
+        finding = {"zoom": 1.5, "sharpness": 15.0, "seen": 0.25, "blur": [0.4, 1.0], "floors": [0.4, 0.55]}
+        finding |= {"lead": [0.05, 0.4], "class_tolerance": 0.15, "known_background": 0.6, "gap": 1.5}
+        finding |= {"drop": [0.42, 0.7], "drop_explains": 0.1, "halo": 0.2, "band": 0.4, "outer_place": 0.3}
+        finding |= {"trace": [0.25, 1.5], "log_odds": [2.2, 6.5, 0.7], "usual_level": 0.85}
+        settings["tuning"] = {"finding": finding | {"scene_gain": [-0.06, 0.6, 0.15]}}
+    for options in (entry["options"] for entry in made_by):
+        for name in {"blur", "context"} & options.keys():
+            if not options[name]:
+                del options[name]

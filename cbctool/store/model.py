@@ -10,14 +10,14 @@ from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, Writer, create
 from cbctool.store.copies import no_sketches, photo_numbers, require_sketches
 from cbctool.store.index import Index
-from cbctool.store.migrations import ADDED_IN, model_from_version_1
+from cbctool.store.migrations import ADDED_IN, model_from_version_1, model_from_version_2
 from cbctool.store.spec import FeatureSpec
 
 CONCEPTS = "concepts"
 GATE = "gate"
 IMPORTED = "imported"
 DESCRIBED = ("head", "classes", "images", "settings", "temperature", "history", "made_by")
-ARRAYS = ("reliance", "measured_on", "class_weights", "digests", "held_out")
+ARRAYS = ("reliance", "measured_on", "class_weights", "digests")
 
 
 def _no_digests() -> np.ndarray:
@@ -60,8 +60,6 @@ class ModelRecord:
     """Of every photo that it was made from, sorted."""
     sketches: np.ndarray = field(default_factory=no_sketches)
     """Of the same photos, row for row. Empty in a model of version 1."""
-    held_out: np.ndarray = field(default_factory=_no_digests)
-    """Of those among them that it was validated on but never fitted to, which only models of version 1 have."""
     members: list["ModelRecord"] = field(default_factory=list)
 
     def _with_photos_of(self, *others: "ModelRecord | Index") -> tuple[np.ndarray, np.ndarray]:
@@ -125,6 +123,8 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
     )
     if artifact.version == 1:
         model_from_version_1(model.head, model.settings, model.made_by, model.parameters)
+    if artifact.version <= 2:
+        model_from_version_2(model.head, model.settings, model.made_by)
     for name in ARRAYS:
         if artifact.version >= ADDED_IN.get(name, 1):
             setattr(model, name, artifact.array(prefix + name))

@@ -9,6 +9,9 @@ from cbctool.errors import InputError, listing
 from cbctool.store.container import Artifact, Writer
 from cbctool.store.index import digest_of
 
+CLASS_TOKEN = "class-token"
+"""A transformer's own summary of an image. It is handled like a layer whose lattice has one cell."""
+
 
 @dataclass(frozen=True)
 class FeatureSpec:
@@ -28,11 +31,21 @@ class FeatureSpec:
     """Where on the hub its weights came from, as OWNER/NAME@COMMIT."""
     transformer: bool = field(default=False, compare=False)
     """Whether the network has self-attention."""
+    class_token: bool = field(default=False, compare=False)
+    """Whether the space includes the class token of its deepest layer."""
+    offers_class_token: bool = field(default=False, compare=False)
+    """Whether it could. Extraction then computes it too, so that the features serve every head."""
 
     @property
     def layers(self) -> list[str]:
         """The layers, the deepest last."""
         return list(self.shapes)
+
+    @property
+    def outputs(self) -> dict[str, list[int]]:
+        """The shape of each array that is extracted: the class token if there is one, and then the layers."""
+        token = {CLASS_TOKEN: [1, 1, self.shapes[self.layers[-1]][2]]} if self.class_token else {}
+        return token | self.shapes
 
     @property
     def network(self) -> str:
@@ -52,15 +65,13 @@ class FeatureSpec:
         """The same space with only these layers, or all if none are named."""
         if missing := [layer for layer in layers if layer not in self.shapes]:
             raise InputError(f"there is no layer {listing(missing)} in {self}; choose from those, or extract it")
-        return (
-            replace(self, shapes={name: shape for name, shape in self.shapes.items() if name in layers})
-            if layers
-            else self
-        )
+        shapes = {name: shape for name, shape in self.shapes.items() if name in layers or not layers}
+        picked = replace(self, shapes=shapes)
+        return picked if self.layers[-1] in shapes else replace(picked, class_token=False, offers_class_token=False)
 
     def holds(self, other: "FeatureSpec") -> bool:
         """Whether features of this space include those of the other."""
-        return self.network == other.network and other.shapes.keys() <= self.shapes.keys()
+        return self.network == other.network and other.outputs.keys() <= self.outputs.keys()
 
     def describe(self) -> dict[str, Any]:
         """All but the weights, as JSON."""

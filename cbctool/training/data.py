@@ -1,19 +1,13 @@
 """The data that a fitting command works on, whether images or features were named."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Images, Stored, StoredImages
 from cbctool.errors import InputError, listing
-from cbctool.finder.finder import Finder
-from cbctool.finder.grouping import object_lead
-from cbctool.heads.lattice import CROP_MARGIN, Box, cropped, grown
-from cbctool.store.collection import FEATURES, OBJECTS, Batch
 from cbctool.store.index import Index, digest_of
 from cbctool.store.model import ModelRecord
 from cbctool.store.spec import FeatureSpec
@@ -66,18 +60,3 @@ class TrainingData:
         )
         record.add_photos(self.index, *([earlier] if earlier else []))
         return record
-
-
-def cropped_features(data: TrainingData, finder: Finder, boxes: Sequence[Box]) -> Iterator[Batch]:
-    """Where there are no photos to crop, each image's lattices are stretched so that its box fills them.
-
-    Little background remains to tell the object from, so the cells that the finder took for it are kept as its outline.
-    """
-    stored, names = data.features, [FEATURES + layer for layer in data.spec.layers]
-    for i, box in enumerate(boxes):
-        maps = {name: torch.from_numpy(stored.collection.rows(name, [stored.rows[i]])) for name in names}
-        on_object = object_lead(finder.evidence(maps[names[-1]][0].to(finder.concepts))) > 0
-        frames = [grown(box, len(on_object), on_object.shape[1], CROP_MARGIN)]
-        outline = cropped(torch.from_numpy(on_object)[None, ..., None], frames)[..., 0]
-        arrays = {name: cropped(one, frames).numpy() for name, one in maps.items()}
-        yield Batch(stored.index[i : i + 1], arrays | {OBJECTS: 255 * outline.byte().numpy()})

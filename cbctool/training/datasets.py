@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Stored
-from cbctool.heads.dataset import FeatureDataset, Maps
+from cbctool.parts.dataset import FeatureDataset, Maps
 from cbctool.runtime.device import free_memory, to_device
 from cbctool.runtime.progress import track
 from cbctool.runtime.threads import prefetch
@@ -20,12 +20,15 @@ from cbctool.training.augmentation import flipped, with_rectangles
 
 class _FromArtifact(FeatureDataset):
     def __init__(self, source: Stored, spec: FeatureSpec, device: torch.device) -> None:
-        self.source, self.layers, self.device = source, spec.layers, device
+        self.source, self.layers, self.device = source, list(spec.outputs), device
         self.classes, self.labels, self.rows = len(source.index.classes), source.index.labels, np.arange(len(source))
-        self.shapes, self.is_local = list(spec.shapes.values()), not spec.transformer
+        self.shapes, self.is_local = list(spec.outputs.values()), not spec.transformer
+        self.photos = source.index.photos()
 
-    def object_maps(self) -> Tensor | None:
-        return torch.from_numpy(self._stored(OBJECTS, self.rows) / np.float32(255)) if self.source.outlined else None
+    def object_maps(self) -> Tensor:
+        if not self.source.outlined:
+            return super().object_maps()
+        return torch.from_numpy(self._stored(OBJECTS, self.rows) / np.float32(255))
 
     def _stored(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.source.collection.rows(name, self.source.rows[rows])
@@ -58,8 +61,17 @@ class StoredFeatures(_FromArtifact):
 class BackboneFeatures(_FromArtifact):
     """Images that pass through the backbone each time, so that they can be augmented and it can learn."""
 
-    def __init__(self, source: Stored, runner: Runner, finetune: bool, augment: str | None, seed: int) -> None:
-        super().__init__(source, runner.spec, runner.device)
+    def __init__(
+        self,
+        source: Stored,
+        runner: Runner,
+        finetune: bool,
+        augment: str | None,
+        seed: int,
+        spec: FeatureSpec | None = None,
+    ) -> None:
+        """`spec` is the part of the runner's space to give, by default all of it."""
+        super().__init__(source, spec or runner.spec, runner.device)
         self.runner, self.backbone = runner, runner.backbone() if finetune else None
         self.augment, self.seed = augment, seed
         self.mean_colour = np.round(255 * np.array(runner.spec.mean)).astype(np.uint8)

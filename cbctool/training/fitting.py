@@ -14,13 +14,13 @@ import numpy as np
 import torch
 
 from cbctool.heads.base import FitContext, Head
-from cbctool.heads.dataset import FeatureDataset
 from cbctool.option_groups.common import LoopOptions
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.runtime import distributed
 from cbctool.runtime.progress import log, muted, track
 from cbctool.store.checkpoint import Checkpoint
 from cbctool.training.loop import Trainer, images_a_step, usual_epochs
-from cbctool.training.validation import Pooled, adopt, check, measure, pool
+from cbctool.training.validation import Pooled, check, measure, pool
 
 MIN_GAIN = 0.01  # a share of the validation loss
 PATIENCE = 4  # epochs
@@ -39,7 +39,8 @@ class Outcome:
 @torch.no_grad()
 def _on_fold(head: Head, context: FitContext, held_out: np.ndarray, unseen: bool = False) -> tuple[Head, FitContext]:
     """A head that has not seen the fold's held-out images, and what it is fitted from."""
-    context = replace(context, data=context.data.subset(~held_out), validation=context.data.subset(held_out))
+    fitted, tested = context.data.subset(~held_out), context.data.subset(held_out)
+    context = replace(context, data=fitted, validation=tested, look=head.objects.look if head.objects else context.look)
     with muted():
         return copy.deepcopy(head) if unseen else head.refit(context).to(context.data.device), context
 
@@ -52,16 +53,16 @@ def _warn_of_chance(pooled: Pooled) -> None:
         )
 
 
-def calibrate_start(head: Head, context: FitContext, folds: Sequence[np.ndarray]) -> float:
-    """The temperature of a head that is not trained further. Without folds it is from the fitted images."""
+def calibrate_start(head: Head, context: FitContext, folds: Sequence[np.ndarray]) -> Outcome:
+    """For a head that is not trained further. Without folds, the temperature is from the fitted images."""
     refitted = (_on_fold(head, context, fold) for fold in track(folds, "Folds", len(folds)))
     tested = ((own, fold.validation) for own, fold in refitted) if folds else [(head, context.validation)]
-    checks, measured = zip(*((check(own, data), measure(own, data)) for own, data in tested))
+    measured, checks = zip(*((measure(own, data), check(own, data)) for own, data in tested))
     pooled = pool(checks)
-    adopt(head, measured)
+    head.adopt(measured)
     if folds:
         _warn_of_chance(pooled)
-    return pooled.temperature
+    return Outcome([_entry(0, [], pooled.loss, pooled.accuracy) if folds else _entry(0, [])], 0, pooled.temperature)
 
 
 def has_stalled(losses: Sequence[float], patience: int) -> bool:
@@ -82,7 +83,6 @@ class _Progress:
     losses: list[list[float]] = field(default_factory=list)
     validation: list[dict[str, Any]] = field(default_factory=list)
     measured: list[list[dict[str, float]]] = field(default_factory=list)
-    """Only for the epochs that were the best so far."""
     is_validated: bool = False
     final_losses: list[float] = field(default_factory=list)
 
@@ -104,6 +104,12 @@ class Training:
         self.progress = _Progress(**saved["progress"]) if saved else _Progress()
         self.saved_trainers = saved["trainers"] if saved else []
         self.frozen = copy.deepcopy(images.backbone.state_dict()) if images.backbone else {}
+
+    def _is_final(self, head: Head) -> bool:
+        """Whether the start is a closed form that the user has not asked to train."""
+        options = self.options
+        is_asked = options.epochs or options.finetune or options.augment or options.learning_rate is not None
+        return not is_asked and head.is_final(self.context)
 
     def _trainer(self, head: Head, context: FitContext, data: FeatureDataset) -> Trainer:
         objective, epochs = head.objective(context), self.options.epochs
@@ -130,8 +136,9 @@ class Training:
         todo = range(len(progress.losses), first.epochs + 1)
         for epoch in track(todo, "Folds", len(todo)):
             progress.losses.append([trainer.epoch(epoch) for trainer in trainers] if epoch else [])
+            measured = [measure(one.head, data) for one, data in tested]
             progress.validation.append(pool([check(one.head, data, one) for one, data in tested])._asdict())
-            progress.measured.append([measure(one.head, data) for one, data in tested if progress.best() == epoch])
+            progress.measured.append(measured)
             if self.options.epochs is None and has_stalled([one["loss"] for one in progress.validation], patience):
                 break
             self._save(trainers)
@@ -154,13 +161,15 @@ class Training:
     def _without_folds(self, head: Head) -> Outcome:
         self._finish(head, None)
         fitted = self.images.subset(self.context.validation.rows)
+        measure(head, fitted)
         temperature = pool([check(head, fitted)]).temperature
-        adopt(head, [measure(head, fitted)])
         history = [_entry(0, []), *(_entry(i + 1, [loss]) for i, loss in enumerate(self.progress.final_losses))]
         return Outcome(history, len(history) - 1, temperature)
 
     def run(self, head: Head, folds: Sequence[np.ndarray], has_seen: Callable[[np.ndarray], bool]) -> Outcome:
         """Train `head` in place. `has_seen` says whether it was made from any of the images of a mask."""
+        if self._is_final(head):
+            return calibrate_start(head, self.context, folds)
         if not folds:
             return self._without_folds(head)
         progress = self.progress
@@ -170,9 +179,9 @@ class Training:
                 [self._trainer(*start, self.images.subset(~fold)) for start, fold in zip(starts, folds)], folds
             )
         epochs, best = [Pooled(**epoch) for epoch in progress.validation], progress.best()
-        adopt(head, progress.measured[0])
+        head.adopt(progress.measured[0])
         self._finish(head, best)
-        adopt(head, progress.measured[best])
+        head.adopt(progress.measured[best])
         _warn_of_chance(epochs[best])
         history = [_entry(i, progress.losses[i], pooled.loss, pooled.accuracy) for i, pooled in enumerate(epochs)]
         return Outcome(history, best, epochs[best].temperature)

@@ -1,11 +1,13 @@
 """Which training images each fold holds out."""
 
 import math
+from itertools import islice
 
 import numpy as np
 
+from cbctool.folds import folds
 from cbctool.option_groups.common import Validation
-from cbctool.store.index import Index, stratified_share
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.store.model import ModelRecord
 
 ENOUGH_HELD_OUT = 200
@@ -23,15 +25,12 @@ def inherited(validation: Validation, earlier: ModelRecord | None) -> Validation
     return validation
 
 
-def held_out_folds(index: Index, validation: Validation, seed: int) -> list[np.ndarray]:
+def held_out_folds(data: FeatureDataset, validation: Validation, seed: int) -> list[np.ndarray]:
     """A mask a fold. There are only as many as it takes to hold out enough images in all."""
-    most = max(MAX_HELD_OUT, MAX_HELD_OUT_A_CLASS * len(index.classes))
-    share = min(validation.validation, most / len(index))
-    photos = index.photos()
-    folds: list[np.ndarray] = []
-    for number in range(min(MAX_FOLDS, math.ceil(1 / share)) if share else 0):
-        fold = stratified_share(index.labels, photos, share, seed, number)
-        if not fold.any() or np.sum(folds) >= ENOUGH_HELD_OUT:
-            break
-        folds.append(fold)
-    return folds
+    share = min(validation.validation, max(MAX_HELD_OUT, MAX_HELD_OUT_A_CLASS * data.classes) / len(data))
+    masks = islice(folds(data.labels, data.groups, share, seed), min(MAX_FOLDS, math.ceil(1 / share)) if share else 0)
+    taken: list[np.ndarray] = []
+    for mask in masks:
+        if np.sum(taken) < ENOUGH_HELD_OUT:
+            taken.append(mask)
+    return taken

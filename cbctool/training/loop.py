@@ -8,13 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from cbctool.errors import InputError
-from cbctool.heads.dataset import FeatureDataset, balancing_weights
 from cbctool.heads.objective import Duration, Objective, Randoms
 from cbctool.option_groups.common import LoopOptions
+from cbctool.parts.dataset import FeatureDataset, balancing_weights
 from cbctool.runtime import distributed
 from cbctool.runtime.device import to_device
 from cbctool.runtime.progress import track
-from cbctool.training.optimiser import CosineAdam
 
 FINETUNE_EPOCHS = 10
 MIN_AT_ONCE = 64  # images; a larger step adds up its gradients piece by piece, which bounds the memory
@@ -60,7 +59,8 @@ class Trainer:
             modules["backbone"] = data.backbone.requires_grad_(True)
             groups.append(_backbone_group(data.backbone, data.is_local, options))
         self.weights = {name: weight for name, weight in modules.named_parameters() if weight.requires_grad}
-        self.optimiser = CosineAdam(groups, max(1, epochs * self.steps))
+        self.optimiser = torch.optim.Adam(groups, fused=data.device.type in ("cpu", "cuda"))
+        self.schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimiser, max(1, epochs * self.steps))
 
     def _randoms(self, epoch: int, rows: np.ndarray) -> Randoms:
         return [np.random.default_rng([self.seed, epoch, row, 2]) for row in rows]
@@ -93,6 +93,8 @@ class Trainer:
         if distributed.world_size() > 1:
             distributed.all_reduce_gradients(list(self.weights.values()))
         self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.schedule.step()
         with torch.no_grad():
             self.objective.constrain()
 
@@ -101,6 +103,7 @@ class Trainer:
         return {
             "weights": {name: weight.detach() for name, weight in self.weights.items()},
             "optimiser": self.optimiser.state_dict(),
+            "schedule": self.schedule.state_dict(),
         }
 
     @torch.no_grad()
@@ -109,3 +112,4 @@ class Trainer:
         for name, weight in self.weights.items():
             weight.copy_(state["weights"][name])
         self.optimiser.load_state_dict(state["optimiser"])
+        self.schedule.load_state_dict(state["schedule"])

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from cbctool.errors import InputError
 from cbctool.heads.base import Head
-from cbctool.heads.calibration import calibrate, scores_of
-from cbctool.heads.dataset import FeatureDataset, balancing_weights
 from cbctool.heads.objective import Objective
+from cbctool.parts.calibration import beats_chance, calibrate, scores_of
+from cbctool.parts.dataset import FeatureDataset, balancing_weights
 from cbctool.training.loop import DIVERGED
 
 
@@ -55,15 +55,9 @@ def check(head: Head, data: FeatureDataset, objective: Objective | None = None) 
 
 @torch.no_grad()
 def measure(head: Head, data: FeatureDataset) -> dict[str, float]:
-    """The head's values that are set from held-out images."""
-    return head.measure(data)
-
-
-def beats_chance(accuracy: float, labels: np.ndarray) -> bool:
-    """Whether a balanced accuracy is three standard errors above that of guessing among the classes present."""
-    counts = np.unique(labels, return_counts=True)[1]
-    chance = 1 / len(counts)
-    return bool(accuracy > chance + 3 * chance * np.sqrt((chance * (1 - chance) / counts).sum()))
+    """Set those of a head's values that come from held-out images, and give them."""
+    head.adopt([values := head.measure(data)])
+    return values
 
 
 def pool(checks: Sequence[Check]) -> Pooled:
@@ -73,13 +67,6 @@ def pool(checks: Sequence[Check]) -> Pooled:
     temperature, loss = calibrate(scores, labels)
     if occluded := [one.occluded_scores for one in checks if one.occluded_scores is not None]:
         loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
-    accuracy = float(np.average(scores.argmax(1).numpy() == labels, weights=balancing_weights(labels)))
-    return Pooled(temperature, loss, accuracy, beats_chance(accuracy, labels))
-
-
-@torch.no_grad()
-def adopt(head: Head, measured: Sequence[dict[str, float]]) -> None:
-    """Give a head the means of what `measure` found on each fold."""
-    state = head.state_dict()
-    for name in measured[0]:
-        state[name].fill_(float(np.mean([values[name] for values in measured])))
+    is_right = scores.argmax(1).numpy() == labels
+    accuracy = float(np.average(is_right, weights=balancing_weights(labels)))
+    return Pooled(temperature, loss, accuracy, beats_chance(is_right, labels))

@@ -8,20 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from cbctool.backbones.matching import pick_layers, require_stored
 from cbctool.backbones.pipeline import FeatureExtractor
-from cbctool.backbones.runner import Runner, runner_for
-from cbctool.data.images import Crops, Images, Selection, Stored, StoredImages, require_readable
+from cbctool.backbones.runner import runner_for
+from cbctool.data.images import Images, Selection, Stored, StoredImages, require_readable
 from cbctool.data.inputs import evenly_spaced, open_data
 from cbctool.data.pairing import require_unchanged
-from cbctool.finder.finder import Finder
-from cbctool.finder.fitting import fit_finder, object_boxes
-from cbctool.heads.base import FitContext
-from cbctool.heads.dataset import FeatureDataset
-from cbctool.heads.lattice import area
+from cbctool.heads.base import FitContext, Head
 from cbctool.option_groups.base import Options
 from cbctool.option_groups.common import Compute, Extraction, Reading
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.runtime import distributed
 from cbctool.runtime.device import choose_device
 from cbctool.runtime.files import StrPath, replacing, scratch
@@ -29,7 +27,7 @@ from cbctool.runtime.progress import log, track
 from cbctool.store.collection import Batch, Collection, write_collection
 from cbctool.store.model import ModelRecord, write_model
 from cbctool.store.spec import FeatureSpec
-from cbctool.training.data import TrainingData, cropped_features
+from cbctool.training.data import TrainingData
 from cbctool.training.datasets import StoredFeatures
 
 MAX_MEASURED = 2000
@@ -46,36 +44,44 @@ def _deepest(spec: FeatureSpec) -> FeatureSpec:
 class Workspace:
     """Turns what the user named into data sets on the device. `workspace` makes one."""
 
-    def __init__(self, extraction: Extraction, reading: Reading, compute: Compute, stack: ExitStack) -> None:
+    def __init__(
+        self, extraction: Extraction, reading: Reading, compute: Compute, stack: ExitStack, device: torch.device
+    ) -> None:
         self.extraction, self.reading, self.compute, self.stack = extraction, reading, compute, stack
-        self.device = choose_device(compute.device)
+        self.device = device
         stack.enter_context(distributed.process_group(self.device))
 
     def prepare(
-        self, data: Selection, needed: FeatureSpec | None = None, *, one_layer: bool = False, keep_images: bool = False
+        self,
+        data: Selection,
+        needed: FeatureSpec | None = None,
+        *,
+        one_layer: bool = False,
+        class_token: bool = False,
+        keep_images: bool = False,
     ) -> TrainingData:
-        """The features of `data` in the `needed` space, or else as the options say.
+        """The features of `data` in the `needed` space, or else as the options say, with any `class_token` if asked.
 
         Images are extracted once into a temporary file, because fitting reads them many times.
         """
         if isinstance(data, Images) and data.features is not None:
             require_unchanged(data)
-            return replace(self.prepare(data.features, needed, one_layer=one_layer), source=data)
+            prepared = self.prepare(data.features, needed, one_layer=one_layer, class_token=class_token)
+            return replace(prepared, source=data)
         if isinstance(data, Images):
-            return self._extracted(data, needed, one_layer, keep_images)
-        assert isinstance(data, Stored) and data.collection.spec
-        spec = needed or pick_layers(data.collection.spec, self.extraction, data.label)
-        require_stored(data, spec)
-        return TrainingData(data, _deepest(spec) if one_layer else spec)
+            prepared = self._extracted(data, needed, one_layer, keep_images)
+        else:
+            assert isinstance(data, Stored) and data.collection.spec
+            spec = needed or pick_layers(data.collection.spec, self.extraction, data.label)
+            require_stored(data, spec)
+            prepared = TrainingData(data, _deepest(spec) if one_layer else spec)
+        return replace(prepared, spec=replace(prepared.spec, class_token=class_token and prepared.spec.class_token))
 
     def _extracted(self, data: Images, needed: FeatureSpec | None, one_layer: bool, keep_images: bool) -> TrainingData:
         data.inspect()
         runner = runner_for(needed, self.extraction, self.device)
         if one_layer and len(runner.spec.layers) > 1:
             runner = runner_for(_deepest(runner.spec), self.extraction, self.device)
-        return self._through(runner, data, keep_images)
-
-    def _through(self, runner: Runner, data: Images, keep_images: bool) -> TrainingData:
         spec = runner.spec
         source, label, warped = data, data.label, None
         meta = {"name": data.name, "made_by": data.made_by, "skipped": data.skipped}
@@ -106,39 +112,13 @@ class Workspace:
         write_collection(path, noted(), most, spec and replace(spec, weights={}), meta)
         return Collection(path), np.concatenate(positions)
 
-    def with_finder(self, data: TrainingData, crop: bool | None) -> tuple[TrainingData, Finder]:
-        """The labelled data, cropped to its objects if `crop` says so, and a finder that is fitted to it.
-
-        None crops whole photos, and leaves crops as they are.
-        """
-        features = self.dataset(data)
-        finder, are_whole = fit_finder(features, self.compute.seed)
-        has_boxes = data.source is not None and any(map(data.source.is_cropped, range(len(data.source))))
-        if not (are_whole and not has_boxes if crop is None else crop):
-            return data, finder
-        boxes = object_boxes(finder, features)
-        del features
-        share = np.median([area(box) for box in boxes])
-        log.info(
-            f"these are whole photos, so cropping each to its object, which covers about {100 * share:.0f} % of it"
-        )
-        if data.source and data.runner:
-            crops = Crops(data.source, boxes)
-            crops.skipped = data.features.skipped
-            cut = self._through(data.runner, crops, data.images is not None)
-        else:
-            meta = {"name": data.name, "made_by": data.features.made_by, "skipped": data.features.skipped}
-            collection, _ = self._stored(cropped_features(data, finder, boxes), len(boxes), data.spec, meta)
-            cut = TrainingData(Stored(collection), data.spec)
-        cut.label(data.index.classes)
-        finder, _ = fit_finder(self.dataset(cut), self.compute.seed, self_cropped=True)
-        return cut, finder
-
     def dataset(self, data: TrainingData) -> FeatureDataset:
         """The features, ready to be read in any order."""
         return StoredFeatures(data.features, data.spec, self.compute.cache, self.device)
 
-    def context(self, data: TrainingData, groups: Sequence[Options], record: ModelRecord) -> FitContext:
+    def context(
+        self, data: TrainingData, kind: type[Head], groups: Sequence[Options], look: str, record: ModelRecord
+    ) -> FitContext:
         """What a head is fitted from. Any other photos that it opens are added to those that `record` was made from."""
 
         @cache
@@ -148,8 +128,12 @@ class Workspace:
             record.add_photos(other.index)
             return self.dataset(other)
 
-        features = self.dataset(data)
-        return FitContext(features, features.thinned(MAX_MEASURED), self.compute.seed, groups, open_features)
+        cropped = sum(map(data.source.is_cropped, range(len(data.source)))) if data.source else 0
+        if 0 < 2 * cropped < len(data.index):
+            log.warning(f"only {cropped} photos have a box to crop to; with --no-crop their boxes teach where to look")
+        features, seed = self.dataset(data), self.compute.seed
+        validation = features.thinned(MAX_MEASURED)
+        return FitContext(features, validation, seed, groups, open_features, look, kind.parts_wanted(groups))
 
     def write(self, output: StrPath, record: ModelRecord) -> None:
         """Every process has the same model, and the first writes it."""
@@ -159,7 +143,9 @@ class Workspace:
 
 
 @contextmanager
-def workspace(extraction: Extraction, reading: Reading, compute: Compute) -> Iterator[Workspace]:
-    """A workspace that is cleared afterwards."""
+def workspace(
+    extraction: Extraction, reading: Reading, compute: Compute, device: torch.device | None = None
+) -> Iterator[Workspace]:
+    """A workspace that is cleared afterwards, on the `device` if the command has already chosen one."""
     with ExitStack() as stack:
-        yield Workspace(extraction, reading, compute, stack)
+        yield Workspace(extraction, reading, compute, stack, device or choose_device(compute.device))

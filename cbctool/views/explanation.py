@@ -15,7 +15,7 @@ from cbctool.data.photo import Picture
 from cbctool.explain.attributions import ClassExplanation
 from cbctool.explain.patches import crop
 from cbctool.heads.base import Part, Region
-from cbctool.heads.lattice import Box
+from cbctool.parts.lattice import Box
 from cbctool.views.masks import REGION_COLOURS, enlarged, region_mask
 from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, Page, file_title, outline, reduced, short, styled
 

@@ -199,6 +199,7 @@ def _facts(described: dict[str, Any]) -> list[list[str]]:
     for layer, sizes in (facts.pop("mixtures", None) or {}).items():
         facts[f"viewpoints ({layer})"] = listing((f"{names[name]} {size}" for name, size in sizes.items()), 100)
     settings = dict(facts.pop("settings", {}))
+    settings.pop("tuning", None)  # --json has it
     layers = [
         {k: v for k, v in layer.items() if k not in ("mixtures", "height", "best_share")}
         for layer in settings.pop("layers", [])

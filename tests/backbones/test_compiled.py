@@ -2,6 +2,7 @@ import copy
 import multiprocessing
 import os
 import shutil
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -101,7 +102,12 @@ def test_a_failure_is_a_warning_and_no_verdict(project, weights, monkeypatch, fa
 def test_ctrl_c_while_compiling_stops_the_command_and_leaves_nothing(project, weights, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", os.path.abspath("cache"))
     monkeypatch.setattr(compiled, "COMPILER", "import os, time; os.kill(os.getppid(), 2); time.sleep(60)")
-    project(f"extract-features test --backbone test_vit --weights {weights('test_vit')} --device cpu -o f", status=130)
+    line = f"extract-features test --backbone test_vit --weights {weights('test_vit')} --device cpu -o f.h5"
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    try:
+        project(line, status=130)
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert not Path("cache").exists() and not list(Path(os.environ["TMPDIR"]).glob("cbctool-*"))
 
 

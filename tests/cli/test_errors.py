@@ -4,6 +4,7 @@ import os
 import stat
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ROOT
 
@@ -138,8 +139,8 @@ def test_the_presets_run(project, preset):
         assert model.settings["layers"][0]["kappa"] == 30 and model.parameters["layers.0.floor"] < -1e6
         assert model.settings["layers"][0]["own"] == model.settings["layers"][0]["background"] == 0
     else:
-        assert [model.settings[name] for name in ("window", "loss", "softness", "blur")] == [2, "margin", 0, 0]
-        assert not model.parameters["foreground.weight"].any()
+        assert [model.settings[name] for name in ("window", "loss", "softness")] == [2, "margin", 0]
+        assert not model.parameters["centre"].any() and np.array_equal(model.reliance, model.parameters["a"])
 
 
 def test_quiet_and_version(project):

@@ -30,7 +30,7 @@ def test_the_configuration_rebuilds_the_model(project, model):
 @pytest.mark.parametrize(
     "options",
     [
-        "--no-centre --components 7 --learning-rate 0.00001 --batch-size 8 --classes sandal,sneaker",
+        "--start patches --no-centre --components 7 --learning-rate 0.00001 --batch-size 8 --classes sandal,sneaker",
         "--head compnet --fresh --concepts 16 --mixtures 2 --no-smoothing --background test",
         "--head linear --augment cutout",
     ],

@@ -11,8 +11,10 @@ from support import FIXTURES
 from cbctool.data.inputs import open_data
 from cbctool.data.photo import Photo, load
 from cbctool.options import Reading, Validation
+from cbctool.runtime.device import CPU
 from cbctool.store.copies import no_sketches, photo_numbers, sketch
 from cbctool.store.model import read_model
+from cbctool.training.datasets import StoredFeatures
 from cbctool.training.folds import held_out_folds
 
 CHANGES = [("jpg", 112, {"quality": 40}), ("png", 64, {}), ("webp", 300, {}), ("gif", 112, {})]
@@ -46,9 +48,10 @@ def test_split_and_the_folds_keep_copies_on_one_side(project):
         rows = {(Path(row["path"]).parent, Path(row["path"]).stem[:4], row["split"]) for row in csv.DictReader(file)}
     assert len(rows) == 60 and sum(split == "test" for *_, split in rows) == 18
     project("extract-features train --like train.h5 -o f.h5")
-    index = open_data("f.h5", Reading()).index
+    stored = open_data("f.h5", Reading())
+    index, data = stored.index, StoredFeatures(stored, stored.collection.spec, 0, CPU)
     originals = np.array([name.partition(".")[0].removesuffix("-copy") for name in index.names])
-    for fold in held_out_folds(index, Validation(), 0):
+    for fold in held_out_folds(data, Validation(), 0):
         assert fold.any() and not {*originals[fold]} & {*originals[~fold]}
 
 

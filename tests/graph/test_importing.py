@@ -84,7 +84,7 @@ def test_the_last_layer_is_the_one_that_feeds_no_other(cbctool):
 
 def test_a_timm_model_gives_the_classifier_that_its_configuration_names(cbctool, monkeypatch):
     torch.save({"last_linear.weight": WEIGHTS, "head.weight": torch.randn(7, 5)}, "weights.pth")
-    monkeypatch.setattr("cbctool.backbones.weights.hub_file", lambda name: "weights.pth")
+    monkeypatch.setattr("cbctool.backbones.sources.Source.weights", lambda source: ("weights.pth", None))
     cbctool("import inception_v4 -o m.h5")
     np.testing.assert_array_equal(read_model("m.h5").class_weights, WEIGHTS)
 

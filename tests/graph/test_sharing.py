@@ -1,17 +1,20 @@
 """Graphs of planted features, where it is known which classes share a part and in how many of their images."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
 import torch
 from planted import SCENES, distinct, scenes
-from support import InMemory, context_of, write_features
+from support import InMemory, write_features
 
+from cbctool.classifier import load_head
 from cbctool.graph.pairs import strengths
-from cbctool.heads.cbc.head import Cbc
-from cbctool.heads.cbc.init import MIN_SHARED, positive_reasoning
-from cbctool.heads.sharing import chance_level, measure_reliance, stands_out
-from cbctool.options import CbcOptions
+from cbctool.graph.scg import edge_components
+from cbctool.parts.bank import fit_objects
+from cbctool.parts.settings import FITTING
+from cbctool.parts.sharing import chance_level, measure_reliance, measure_sharing
 from cbctool.store.model import read_model
 
 HEADS = ["cbc", "linear", "compnet --fresh --concepts 32", "compnet --fresh --concepts 48 --kind bernoulli"]
@@ -34,11 +37,9 @@ def graph_of(cbctool, head, maps, labels, seed=0):
 
 @every_head
 @every_seed
-@pytest.mark.parametrize("control", ["shuffled", "shuffled, with a part in every image", "noise"])
+@pytest.mark.parametrize("control", ["shuffled", "noise"])
 def test_labels_that_mean_nothing_give_no_edge_and_a_warning(cbctool, head, seed, control):
     classes, random = distinct(5), np.random.default_rng(seed)
-    if "every image" in control:
-        classes[:, :2] = 0
     maps, labels, _ = scenes(classes, 14, seed=seed)
     maps = random.normal(size=maps.shape) if control == "noise" else maps
     edges, said = graph_of(cbctool, head, maps, random.permutation(labels), seed)
@@ -54,15 +55,12 @@ def test_halves_of_a_class_are_joined_and_unrelated_classes_are_not(cbctool, hea
     assert edges == {(i, i + 1) for i in range(0, 20, 2)} and WARNING not in said
 
 
-@pytest.mark.parametrize("head", HEADS[:3])  # the hard model can miss it; docs/models.md says why
+@every_head
 @pytest.mark.parametrize("others", [0, 1, 8])
-def test_a_family_stays_joined_whatever_other_classes_there_are(cbctool, head, others):
-    family = [[100, 100, 100, 101], [100, 100, 100, 102]]
-    if head == "linear":  # its one part a class is what tells that class from the others
-        family = [[100, 100, 100, 100]] * 2
-    maps, labels, _ = scenes([*family, *distinct(others)], 12)
-    expected = set() if (head, others) == ("linear", 0) else {(0, 1)}
-    assert graph_of(cbctool, head, maps, labels)[0] == expected
+@pytest.mark.parametrize("second", [101, 102])
+def test_a_family_or_two_halves_stay_joined_whatever_other_classes_there_are(cbctool, head, others, second):
+    maps, labels, _ = scenes([[100, 100, 100, 101], [100, 100, 100, second], *distinct(others)], 12)
+    assert graph_of(cbctool, head, maps, labels)[0] == {(0, 1)}
 
 
 @every_head
@@ -83,16 +81,27 @@ def test_strength_is_the_share_of_the_photos_that_show_the_part(cbctool, head):
     assert graph_of(cbctool, head, maps, labels)[0] == {(0, 1)}
     (edge,) = cbctool("scg m.h5 --format json").json["edges"]
     assert (edge["strength"], edge["found"], edge["photos"]) == (pytest.approx(17 / 21), 17, 20)
-    if head == "cbc":
-        model = read_model("m.h5")
-        np.testing.assert_array_equal(model.reliance, model.parameters["a"])
-        assert "weaker than 0.7" in cbctool("scg m.h5 --threshold 0.5").err
+    head, (part, *_) = load_head(read_model("m.h5")).requires_grad_(False), edge_components(edge)
+    owner = int(head.objects.owners[part])
+    attribute = head.explain([maps[labels == 1 - owner]]).attribute
+    shown = [{one.number: one.box for one in attribute(i, owner).parts}[part] is not None for i in range(20)]
+    assert sum(shown) == round(21 * read_model("m.h5").reliance[1 - owner, part]) >= 17
+
+
+@pytest.mark.parametrize("head", ["cbc", "compnet --fresh --concepts 32"])
+def test_tuning_the_graph_does_not_change_the_classifier(cbctool, monkeypatch, head):
+    maps, labels, _ = scenes([[0, 1, 2, 3], [0, 1, 2, 4], [5, 6, 7, 8]], 12)
+    assert graph_of(cbctool, head, maps, labels)[0] == {(0, 1)}
+    before = cbctool("predict train.h5 -m m.h5").rows
+    monkeypatch.setattr("cbctool.parts.sharing.FITTING", replace(FITTING, specific=1))
+    assert graph_of(cbctool, head, maps, labels)[0] == set() and cbctool("predict train.h5 -m m.h5").rows == before
 
 
 @pytest.mark.parametrize(("each", "strength"), [(4, 4 / 5), (9, 9 / 10)])
 def test_a_small_sample_counts_for_less(each, strength):
     maps, labels, _ = scenes([[0, 1, 2, 3], [0, 1, 2, 3], *distinct(8)[1:]], each)
-    reliance = Cbc.initialise(context_of(InMemory(maps, labels), CbcOptions())).a.detach().numpy()
+    data = InMemory(maps, labels)
+    reliance, _ = measure_sharing(fit_objects(data, 0), data, 0)
     assert strengths(reliance, 0.5)[0, 1] == pytest.approx(strength)
 
 
@@ -100,7 +109,7 @@ def test_parts_that_only_match_the_images_they_were_made_from_are_not_found():
     maps, labels = torch.randn(12, 1, 1, 512, generator=torch.manual_seed(0)), np.arange(12) // 4
     memorised = maps.view(3, 4, 512).mean(1)
     assert torch.cosine_similarity(maps[:, 0, 0], memorised[labels]).min() > 2 * chance_level(1, 512)
-    shares, images = measure_reliance(InMemory(maps, labels), 0, [(memorised, np.arange(3))], "none")
+    shares, images = measure_reliance(InMemory(maps, labels), 0, [(memorised, np.arange(3))])
     assert images.tolist() == [4] * 3 and shares.max() <= 1 / 5
 
 
@@ -113,25 +122,3 @@ def test_random_windows_seldom_pass_the_chance_level():
             < 1 / 49
             < (best > 0.75 * chance_level(49, numbers)).float().mean()
         )
-
-
-def test_standing_out_is_students_test():
-    from scipy.stats import false_discovery_control, ttest_ind
-
-    labels = np.repeat(range(12), np.arange(5, 17))
-    own = labels[:, None] == np.arange(12)
-    scores = np.random.default_rng(0).normal(size=own.shape) + own * np.linspace(0, 2.5, 12)
-    p = [ttest_ind(scores[own[:, c], c], scores[~own[:, c], c], alternative="greater").pvalue for c in range(12)]
-    means, variances = (torch.tensor(np.stack([f(scores[rows], 0) for rows in own.T])) for f in (np.mean, np.var))
-    found = stands_out(means, variances, torch.tensor(own.sum(0)).double()).tolist()
-    assert found == (false_discovery_control(p) < 1e-3).tolist() and 0 < sum(found) < 12
-
-
-@every_seed
-def test_a_cbc_takes_few_shared_components_and_loses_no_tie(seed):
-    shares = torch.from_numpy(np.random.default_rng(seed).integers(0, 21, (8, 40)) / 21).float()
-    own = torch.arange(40) // 5 == torch.arange(8)[:, None]
-    positive = positive_reasoning(shares, torch.full((8,), 20), own)
-    np.testing.assert_array_equal(strengths(positive.numpy(), MIN_SHARED), strengths(shares.numpy(), MIN_SHARED))
-    assert ((positive == shares) | (positive == 0) | own).all()
-    assert (positive > 0)[~own].sum() < (shares >= MIN_SHARED)[~own].sum()

@@ -8,8 +8,11 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from planted import distinct, scenes
+from support import write_features
 
 from cbctool.heads.cbc.reasoning import class_probabilities, detect, in_context, margin_loss, reasoning, windows
+from cbctool.parts.detection import detect_pooled
 from cbctool.store.model import read_model
 
 
@@ -48,6 +51,18 @@ def test_a_soft_detection_is_the_heat_maps_mean_cosine(monkeypatch):
     torch.testing.assert_close(*(torch.autograd.grad(d.square().sum(), components) for d in (ours, naive)))
 
 
+def test_a_part_is_read_from_the_cells_under_its_heat(monkeypatch):
+    torch.manual_seed(0)
+    cells, handicaps = F.normalize(torch.randn(3, 12, 5), dim=-1), torch.rand(3, 12)
+    components = torch.randn(6, 5, requires_grad=True)
+    weights = ((F.cosine_similarity(cells[:, :, None], components, dim=-1) - handicaps[..., None]) / 0.1).exp()
+    naive = F.cosine_similarity((weights[..., None] * cells[:, :, None]).sum(1), components, dim=-1)
+    monkeypatch.setattr("cbctool.runtime.device.block_elements", lambda device: 1)
+    ours = detect_pooled(cells, handicaps, components, 0.1)
+    torch.testing.assert_close(ours, naive)
+    torch.testing.assert_close(*(torch.autograd.grad(d.square().sum(), components) for d in (ours, naive)))
+
+
 def test_the_class_probability_is_a_ratio_of_sums():
     torch.manual_seed(0)
     d, a, b = torch.rand(1, 7), torch.rand(3, 7), torch.rand(3, 7)
@@ -73,9 +88,9 @@ def test_margin_loss():
 @pytest.mark.parametrize(
     ("options", "shape"),
     [
-        ("--window 2 --start patches --loss margin --learning-rate 0.05", (15, 2, 2, 192)),
-        ("--components 2 --blur 2 --context 0.5", (2, 1, 1, 192)),
-        ("--components 40 --window 3 --no-centre", (40, 3, 3, 192)),
+        ("--window 2 --start patches --no-centre --loss margin --learning-rate 0.05", (15, 2, 2, 192)),
+        ("--components 4", (4, 1, 1, 192)),
+        ("--components 40 --window 3", (40, 3, 3, 192)),
     ],
 )
 def test_any_window_and_number_of_components(project, options, shape):
@@ -84,6 +99,22 @@ def test_any_window_and_number_of_components(project, options, shape):
     assert parameters["components"].shape == shape
     assert all(parameters[name].min() >= 0 and parameters[name].max() <= 1 for name in "ab")
     assert project("evaluate test -m m.h5 --json").json["mean_accuracy"] > 0.5
+
+
+def test_only_the_papers_start_has_fewer_components_than_classes(project):
+    assert "--start patches" in project("train train.h5 --components 2 -o m.h5", status=1).error
+    project("train train.h5 --components 2 --start patches --epochs 1 -o m.h5")
+    assert read_model("m.h5").parameters["a"].shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "trained"),
+    [("", False), ("--components 6", False), ("--epochs 1", True), ("--loss margin", True), ("--look whole", True)],
+)
+def test_on_an_object_it_takes_steps_only_when_asked(cbctool, options, trained):
+    write_features("train.h5", *scenes(distinct(3), 6)[:2])
+    cbctool(f"train train.h5 {options} --validation 0.5 -o m.h5")
+    assert (len(read_model("m.h5").history) > 1) == trained
 
 
 def test_context_blends_in_the_images_mean_and_blur_keeps_a_flat_image():

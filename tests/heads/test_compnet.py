@@ -17,8 +17,9 @@ from cbctool.heads.compnet.head import CompNet
 from cbctool.heads.compnet.layer import concept_cosines
 from cbctool.heads.compnet.likelihoods import UNSEEN, BernoulliLikelihood, VmfLikelihood, choose_delta, distinct
 from cbctool.heads.compnet.mixtures import NONE, MixtureEm
-from cbctool.heads.compnet.objective import SHARPNESS
+from cbctool.heads.compnet.scoring import trust_in_parts
 from cbctool.options import EmOptions, TrainOptions
+from cbctool.parts.settings import FITTING
 
 H, W, D, K, RHO = 3, 4, 6, 5, 0.6
 OWNER, WEIGHTS = [0, 0, 1, 2], [0.75, 0.25, 1, 1]
@@ -141,6 +142,11 @@ def test_emphasis_and_contrast():
     np.testing.assert_allclose(occlusion.flatten(), 0.5 * np.sort(log_ratio)[-2] - log_ratio, atol=1e-4)
 
 
+def test_parts_give_way_to_the_mixtures_as_more_is_hidden():
+    occlusion = torch.tensor([0, 1, 16, 23.5, 31, 100])[:, None] - torch.arange(100.0)
+    assert trust_in_parts(occlusion.view(6, 10, 10), 0.15).tolist() == pytest.approx([1, 1, 1, 7 / 15, 0, 0], abs=1e-6)
+
+
 def test_kappa_is_a_quarter_of_the_effective_dimension():
     torch.manual_seed(0)
     vectors = F.pad(unit(4000, 160), (0, 200))
@@ -174,7 +180,7 @@ def test_the_loss_has_all_four_terms():
     objective = head.objective(context_of(InMemory(maps, [0]), options))
     objects, occluder = naive_terms(head.models[0], maps[0])
     components = np.maximum(objects, occluder).mean(1) - occluder.mean()
-    logits, own = SHARPNESS * best_of_each_class(components), objects[components[:2].argmax()]
+    logits, own = FITTING.sharpness * best_of_each_class(components), objects[components[:2].argmax()]
     concept_term = np.mean([1 - (head.models[0].mu @ f / f.norm()).max() for f in maps.view(-1, D)])
     expected = np.log(np.exp(logits).sum()) - logits[label] + 2 * concept_term - 3 * own[own > occluder].mean()
     found = objective([maps], torch.tensor([label]), randoms(1))

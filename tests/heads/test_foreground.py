@@ -1,24 +1,23 @@
 """Object and background, on planted features."""
 
-from unittest.mock import Mock, patch
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
-from planted import CORNERS, MIDDLE, NOVEL, PARTS, SIDE, THING, distinct, scenes
+from planted import CORNERS, NOVEL, PARTS, SIDE, THING, distinct, scenes
 from support import InMemory, write_features
 
 from cbctool.classifier import load_head
 from cbctool.explain.attributions import shown_parts
 from cbctool.heads import Region
-from cbctool.heads.foreground import fit_foreground
-from cbctool.heads.lattice import heat_boxes
+from cbctool.parts.foreground import fit_foreground
+from cbctool.parts.lattice import cell_centres, heat_boxes
 from cbctool.store.model import read_model
 
 
-@pytest.mark.parametrize("places", [MIDDLE, CORNERS])
-def test_the_object_is_found_wherever_it_is(places):
-    foreground = fit_foreground(InMemory(*scenes(distinct(4), 10, places)[:2]), 0)[0]
+def test_an_object_that_was_learnt_in_the_middle_is_found_anywhere():
+    foreground = fit_foreground(InMemory(*scenes(distinct(4), 10)[:2]), 0)[0]
     maps, _, truth = scenes(distinct(4), 5, [(1, 3)], seed=1)
     assert ((foreground(maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
 
@@ -29,7 +28,8 @@ def test_no_background_is_made_up(kind):
     noise = torch.randn(maps.shape, generator=torch.Generator().manual_seed(0))
     if kind.startswith("textures"):
         maps = torch.tensor(PARTS[labels]).float()[:, None, None] + noise
-        maps[:, 2:6, 2:6] += torch.tensor(THING).float() * (kind == "textures with places")
+        distances = (cell_centres(SIDE, SIDE) - 0.5).norm(dim=1).view(SIDE, SIDE, 1)
+        maps += distances * torch.tensor(THING).float() * (kind == "textures with places")  # a transformer's do
     maps = noise if kind == "noise" else maps
     assert (fit_foreground(InMemory(maps, labels), 0)[0](maps) == 1).all()
 
@@ -50,23 +50,67 @@ def test_boxes_find_an_object_that_the_labels_cannot():
     data = InMemory(maps, labels)
     assert ((fit_foreground(data, 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() < 0.9
     loose = torch.nn.functional.max_pool2d(torch.tensor(truth >= 0).float(), 3, 1, 1)
-    loose[::2] = 0  # half have none
-    data.object_maps = lambda: loose
-    assert ((fit_foreground(data, 0)[0](maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
+    loose[4:] = 0  # only a few have one
+
+    class Outlined(InMemory):
+        def object_maps(self):
+            return loose[self.rows]
+
+    foreground, source = fit_foreground(Outlined(maps, labels), 0)
+    assert source == "outlines" and ((foreground(maps) > 0).numpy() == (truth >= 0)).mean() > 0.99
+
+
+def before_two_scenes(each, agreement, seed):
+    """Two similar objects. In this share of the images the scene is the class's own, and it leaks into every cell."""
+    maps, labels, truth = scenes([[0, 1, 2, 3]] * 2, each, seed=seed)
+    random, on_object = np.random.default_rng(seed), torch.from_numpy(truth >= 0)[..., None]
+    scene = torch.tensor(PARTS[50 + np.where(random.random(len(labels)) < agreement, labels, 1 - labels)]).float()
+    own = torch.tensor(0.1 * PARTS[60 + labels] + 0.2 * random.normal(size=scene.shape)).float()
+    return maps + torch.where(on_object, (own + 0.3 * scene)[:, None, None], scene[:, None, None]), labels
+
+
+@pytest.mark.parametrize("options", ["", "--head compnet --fresh --concepts 32 --epochs 1"])
+def test_surroundings_that_go_with_the_class_do_not_decide_it(cbctool, options):
+    write_features("train.h5", *before_two_scenes(100, 0.95, 0))
+    write_features("swapped.h5", *before_two_scenes(100, 0, 1))
+
+    def accuracy(look):
+        said = cbctool(f"train train.h5 {options} --look {look} --validation 0.5 -o m.h5").err
+        assert ("from the object alone" in said) == (look == "auto")
+        return cbctool("evaluate swapped.h5 -m m.h5 --json").json["mean_accuracy"]
+
+    assert accuracy("auto") > 0.9 and accuracy("whole") < 0.6
+
+
+@pytest.mark.parametrize("head", ["cbc", "compnet --fresh --concepts 32"])
+def test_where_only_a_mark_beside_the_object_tells_the_class_the_whole_picture_is_read(cbctool, head):
+    for name, seed in (("train.h5", 0), ("test.h5", 1)):
+        maps, labels, _ = scenes([[0, 1, 2, 3]] * 2, 20, seed=seed)
+        maps[labels == 1, :2, :2] = torch.tensor(NOVEL).float()
+        write_features(name, maps, labels)
+    assert "only the object's surroundings tell" in cbctool(f"train train.h5 --head {head} --epochs 2 -o m.h5").err
+    assert cbctool("evaluate test.h5 -m m.h5 --json").json["mean_accuracy"] > 0.95
+    assert "from the object alone" in cbctool(f"train train.h5 --head {head} --epochs 0 --look object -o m.h5").err
+
+
+def test_an_object_that_is_never_in_the_middle_is_still_told(cbctool):
+    write_features("train.h5", *scenes(distinct(4), 12, CORNERS)[:2])
+    write_features("test.h5", *scenes(distinct(4), 12, CORNERS, seed=1)[:2])
+    cbctool("train train.h5 -o m.h5")
+    assert cbctool("evaluate test.h5 -m m.h5 --json").json["mean_accuracy"] == 1
 
 
 @pytest.mark.parametrize("options", ["", "--head compnet --fresh --concepts 32"])
-def test_folds_take_the_foreground_that_all_images_chose(cbctool, monkeypatch, options):
-    choose = Mock(return_value="none")
-    monkeypatch.setattr("cbctool.heads.foreground._choose_source", choose)
-    assert trained(cbctool, options, distinct(3)).settings["foreground_by"] == "none"
-    assert choose.call_count == 2  # for the finder and for the head
+def test_the_object_is_fitted_once_a_fold_and_folds_look_where_all_images_chose(cbctool, monkeypatch, options):
+    fit = Mock(side_effect=fit_foreground)
+    monkeypatch.setattr("cbctool.parts.bank.fit_foreground", fit)
+    assert trained(cbctool, options, distinct(3)).settings["foreground_by"] == "place"
+    assert [call.args[2] for call in fit.call_args_list] == ["auto", "object", "object"]
 
 
 def trained(cbctool, options, classes, each=12):
     write_features("train.h5", *scenes(classes, each)[:2])
-    with patch("cbctool.heads.compnet.head.CompNet.needs_crops", return_value=False):  # the head alone is under test
-        cbctool(f"train train.h5 {options} --epochs 3 --validation 0.5 --device cpu -o m.h5")
+    cbctool(f"train train.h5 {options} --validation 0.5 --device cpu -o m.h5")
     return load_head(read_model("m.h5")).requires_grad_(False)
 
 

@@ -26,7 +26,8 @@ def test_it_trains_evaluates_explains_and_exports(project, example):
     options = TrainOptions(head="prototypes")
     api.train("train.h5", "m.h5", options=options, prototypes=example["PrototypeOptions"](scale=7))
     record = read_model("m.h5")
-    assert record.parameters.keys() == {"prototypes"} and record.settings == {"scale": 7}
+    assert [name for name in record.parameters if not name.startswith("objects.")] == ["prototypes"]
+    assert record.settings["scale"] == 7
     assert record.history[-1]["training_loss"] < record.history[1]["training_loss"]
     assert api.evaluate("test", "m.h5")["mean_accuracy"] > 0.5
     (explained,) = api.explain("test/trousers/0002.jpg", "m.h5", "pictures", train="train")
@@ -40,7 +41,7 @@ def test_it_trains_evaluates_explains_and_exports(project, example):
 
 def test_its_options_join_the_command_line_and_are_checked(project, example):
     project("train train.h5 --head prototypes --scale 3 --epochs 0 -o m.h5")
-    assert read_model("m.h5").settings == {"scale": 3}
+    assert read_model("m.h5").settings["scale"] == 3
     assert "with --head prototypes" in project("train train.h5 --scale 3 -o m.h5", status=2).error
     assert "with --head cbc" in project("train train.h5 --head prototypes --window 2 -o m.h5", status=2).error
     del HEADS["prototypes"]

@@ -7,11 +7,12 @@ import pytest
 import torch
 from PIL import Image
 from planted import distinct, photo, scenes, write_photos
-from support import FIXTURES, InMemory, write_features
+from support import FIXTURES, InMemory, assert_same_arrays, write_features
 
 import cbctool as package
 from cbctool.data.photo import warp
-from cbctool.finder.fitting import fit_finder
+from cbctool.locating.fitting import fit_finder
+from cbctool.parts.foreground import fit_foreground
 from cbctool.store.model import read_model
 
 BOX = (440, 300, 600, 440)
@@ -48,38 +49,21 @@ def test_a_crop_is_taken_as_it_is_even_if_most_of_it_is_hidden(studio, head):
         np.testing.assert_allclose(model.predict(crop), of_the_frame(model, crop), atol=1e-2)
 
 
-@pytest.mark.parametrize("stored", [False, True])
-def test_a_compnet_crops_whole_photos_itself_and_says_so(cbctool, stored):
+def test_whole_photos_their_features_and_the_three_stages_give_one_model(cbctool):
     write_photos("train", whole=True)
     write_photos("test", whole=True, each=3, seed=1)
-    for name in ("train", "test") if stored else ():
-        cbctool(f"extract-features {name} --backbone pixels -o {name}.h5")
-    ending = ".h5" * stored
-    assert "cropping each to its object" in cbctool(f"{TRAIN} train{ending} -o m.h5").err
-    assert cbctool(f"evaluate test{ending} -m m.h5 --json").json["mean_accuracy"] == 1
-    layer = read_model("m.h5")
-    on_object = layer.parameters["layers.0.alpha"][..., layer.settings["layers"][0]["background"] :].sum(-1)
-    assert on_object.mean() > 0.5  # in the whole photos it is 0.18
-    cbctool(f"train train{ending} --head compnet -m m.h5 --epochs 0 --validation 0 -o more.h5")
-    assert read_model("more.h5").finder["self_cropped"].all()
+    cbctool(f"{TRAIN} train -o photos.h5")
+    cbctool("extract-features train --backbone pixels -o f.h5")
+    cbctool(f"{TRAIN} f.h5 -o features.h5")
+    cbctool("learn-vcs f.h5 --concepts 16 --device cpu -o c.h5")
+    cbctool("fit-em f.h5 -m c.h5 --validation 0 --device cpu -o e.h5")
+    cbctool("train f.h5 --head compnet -m e.h5 --epochs 0 --validation 0 --device cpu -o stages.h5")
+    assert_same_arrays("photos.h5", "features.h5")
+    assert_same_arrays("photos.h5", "stages.h5", 1e-5)
+    assert cbctool("evaluate test -m photos.h5 --json").json["mean_accuracy"] == 1
 
 
-def test_nothing_else_is_cropped(cbctool):
-    boxes = write_photos("whole", whole=True)
-    write_photos("crops", whole=False)
-    rows = "".join(f"{path},{Path(path).parent.name},0,0,224,224\n" for path in boxes)
-    Path("boxed.csv").write_text("path,label,xmin,ymin,xmax,ymax\n" + rows)
-    for line in (
-        f"{TRAIN} crops",
-        f"{TRAIN} boxed.csv",
-        f"{TRAIN} whole --no-foreground",
-        "train whole --backbone pixels",
-    ):
-        assert "cropping" not in cbctool(f"{line} -o m.h5").err
-        assert not read_model("m.h5").finder["self_cropped"].any()
-
-
-def test_a_skipped_photo_does_not_shift_the_others_boxes(cbctool):
+def test_a_skipped_photo_changes_nothing_else(cbctool):
     write_photos("train", whole=True)
     cbctool(f"{TRAIN} train -o clean.h5")
     Path("train/cool/0-broken.png").write_text("no photo")
@@ -90,7 +74,8 @@ def test_a_skipped_photo_does_not_shift_the_others_boxes(cbctool):
 
 
 def test_about_one_familiar_image_in_twenty_is_not_known():
-    finder, _ = fit_finder(InMemory(*scenes(distinct(4), 100)[:2]), 0)
+    data = InMemory(*scenes(distinct(4), 100)[:2])
+    finder = fit_finder(data, fit_foreground(data, 0)[0], 0)
     familiar, others = (scenes(classes, 200, seed=1)[0] for classes in (distinct(4), distinct(8)[4:]))
     known = [np.mean(finder.is_known(finder.familiarity(maps).amax(1))) for maps in (familiar, others)]
     assert 0.92 < known[0] < 0.995 and known[1] == 0
@@ -106,7 +91,7 @@ def test_every_head_tells_its_classes_from_those_that_it_lacks(cbctool, head):
     result = cbctool("evaluate test.h5 -m m.h5 --json")
     assert "lacks the class 3, 4" in result.err.replace(" and", ",")
     assert (result.json["conditions"][0]["n"], result.json["mean_accuracy"]) == (60, 1)
-    expected = {"n": 40, "marked_known": 0, "own_marked_known": known[:60].mean(), "auc": 1}
+    expected = {"n": 40, "marked_known": 0, "own_marked_known": known[:60].mean(), "auc": pytest.approx(1)}
     assert result.json["unknown"] == expected | {"per_class": {"3": 0, "4": 0}}
 
 

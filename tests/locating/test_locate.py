@@ -13,7 +13,8 @@ from pycocotools.cocoeval import COCOeval
 from support import FIXTURES
 
 import cbctool as package
-from cbctool.finder.grouping import best_cut
+from cbctool.locating.grouping import best_cut
+from cbctool.parts.settings import FINDING
 
 WARM, COOL = ("warm", (60, 200, 260, 380)), ("cool", (400, 60, 560, 200))
 SIZE = (640, 480)
@@ -66,8 +67,12 @@ def test_objects_of_one_class_stay_apart_even_if_they_touch(studio, gap):
 
 def test_only_a_fall_in_the_places_cuts_an_object():
     columns, clear = np.repeat(np.arange(8), 4), np.zeros(8)
-    assert best_cut(columns, columns % 4 / 4, clear) == (pytest.approx(1, abs=1e-3), 4)
-    assert best_cut(columns, columns / 8, clear)[0] == best_cut(columns, 1.0 * (columns > 3), clear)[0] == 0
+    assert best_cut(columns, columns % 4 / 4, clear, FINDING) == (pytest.approx(1, abs=1e-3), 4)
+    assert (
+        best_cut(columns, columns / 8, clear, FINDING)[0]
+        == best_cut(columns, 1.0 * (columns > 3), clear, FINDING)[0]
+        == 0
+    )
 
 
 @pytest.mark.parametrize("turned", [False, True])

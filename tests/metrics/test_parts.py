@@ -8,8 +8,8 @@ from PIL import Image
 
 from cbctool.data.photo import Photo, Picture, load
 from cbctool.explain.faithfulness import hidden, moved_at_random
-from cbctool.heads.lattice import cells_under
 from cbctool.metrics.parts import REACH, PartScores
+from cbctool.parts.lattice import cells_under
 from cbctool.store.collection import OBJECTS, Collection
 
 PHOTO = Image.new("RGB", (10, 10))

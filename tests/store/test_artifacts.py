@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from released import answers
 from support import FIXTURES, arrays_of, assert_same_arrays
 
 from cbctool import api
 from cbctool.errors import InputError
+from cbctool.parts.settings import FINDING, FITTING, READING
 from cbctool.runtime.files import scratch
 from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, write_collection
 from cbctool.store.index import Index
@@ -161,7 +163,7 @@ def test_more_shards_than_images(project):
     assert_same_arrays("merged.h5", "whole.h5")
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_released_files_open_and_give_the_same_results(cbctool, version):
     old = FIXTURES / f"format-{version}"
     for name, expected in json.loads((old / "results.json").read_text()).items():
@@ -176,6 +178,35 @@ def test_released_files_open_and_give_the_same_results(cbctool, version):
     np.testing.assert_array_equal(
         read_model("m.h5").parameters["layers.0.mu"], arrays_of(old / "concepts.h5")["parameters/mu/last"]
     )
+
+
+def assert_alike(ours, theirs):
+    if isinstance(theirs, list):
+        assert len(ours) == len(theirs)
+        for pair in zip(ours, theirs):
+            assert_alike(*pair)
+    else:
+        assert ours == (pytest.approx(theirs, abs=1e-3) if isinstance(theirs, float) else theirs)
+
+
+@pytest.mark.parametrize(
+    "model", sorted(FIXTURES.glob("format-*/*/*.h5")), ids=lambda path: str(path.relative_to(FIXTURES))
+)
+def test_released_models_give_the_answers_that_they_gave_whatever_is_tuned_since(model, monkeypatch):
+    for settings in (FITTING, READING, FINDING):
+        for name in vars(settings):
+            monkeypatch.setitem(vars(settings), name, None)
+    expected, found = (
+        json.loads((model.parent / "answers.json").read_text())[model.name],
+        answers(model, FIXTURES / "format-2/a55ca51/photos"),
+    )
+    for key, theirs in expected.items():
+        assert_alike(found[key], theirs)
+
+
+def test_a_compnet_that_cropped_its_photos_is_not_continued(project):
+    line = f"train train --head compnet -m {FIXTURES}/format-2/a55ca51/self-cropped.h5 -o m.h5"
+    assert "make it again with fit-em" in project(line, status=1).error
 
 
 def test_a_cbc_of_version_1_still_shows_its_parts(cbctool):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from support import write_features
+import torch
+from support import InMemory, write_features
 
 from cbctool.heads.compnet import head as compnet
 from cbctool.metrics.accuracy import Reliability
 from cbctool.options import Validation
-from cbctool.store.index import Index
 from cbctool.training.folds import held_out_folds
 
 HEADS = ["cbc", "linear", "compnet --fresh --concepts 32"]
@@ -62,8 +62,7 @@ def test_each_fold_learns_its_own_concepts_without_its_held_out_images(project, 
 )
 def test_folds_hold_out_enough_and_never_a_whole_class(counts, sizes):
     labels = np.repeat([0, 1], counts)
-    blank = np.full(len(labels), "", object)
-    folds = held_out_folds(Index(["a", "b"], blank, labels, blank, blank, np.arange(len(labels))), Validation(), 0)
+    folds = held_out_folds(InMemory(torch.zeros(len(labels), 1, 1, 1), labels), Validation(), 0)
     assert [fold.sum() for fold in folds] == sizes and np.max(np.sum(folds, 0)) <= 1
     assert all(set(labels[~fold]) == {0, 1} for fold in folds)
 

@@ -1,5 +1,6 @@
 """What holds for every head."""
 
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,15 +12,15 @@ from hypothesis import strategies as st
 from PIL import Image
 from support import assert_same_arrays, write_features
 
-from cbctool import api
+from cbctool import api, load
 from cbctool.backbones.backbone import Backbone
-from cbctool.heads.calibration import calibrate
 from cbctool.options import Compute
-from cbctool.store.collection import Collection
+from cbctool.parts.calibration import calibrate
+from cbctool.parts.settings import FITTING
+from cbctool.store.collection import Batch, Collection, write_collection
 from cbctool.store.model import read_model
 from cbctool.training.fitting import has_stalled
 from cbctool.training.loop import Trainer
-from cbctool.training.optimiser import CosineAdam
 
 HEADS = ["cbc", "linear", "compnet --fresh --concepts 16"]
 MODELS = ["em", "hard", "compnet", "cbc", "linear", "gate"]
@@ -71,7 +72,8 @@ def test_the_epoch_with_the_least_validation_loss_is_kept(project):
 
 @pytest.mark.parametrize("head", [*HEADS, "cbc --start patches --loss margin"])
 def test_training_lowers_the_loss(project, monkeypatch, head):
-    monkeypatch.setattr("cbctool.heads.linear.head.INVERSE_RIDGE", 0.01)  # or it would start where training ends
+    weak = replace(FITTING, inverse_ridge=0.01)  # or it would start where training ends
+    monkeypatch.setattr("cbctool.heads.linear.head.FITTING", weak)
 
     def fit(epochs):
         project(f"train train.h5 --head {head} --epochs {epochs} --validation 0 -o m.h5")
@@ -127,6 +129,35 @@ def test_a_continued_model_keeps_its_folds(project):
     assert after.temperature == pytest.approx(before.temperature, rel=1e-3)
 
 
+def test_a_compnet_is_continued_on_some_of_its_classes(project):
+    project("train train.h5 --head compnet -m em.h5 --classes sandal,sneaker --epochs 2 --device cpu -o m.h5")
+    before, after = read_model("em.h5"), read_model("m.h5")
+    assert after.classes == before.classes and np.array_equal(after.reliance, before.reliance)
+    assert min(project("evaluate test -m m.h5 --json").json["per_class"].values()) >= 0.5
+
+
+def test_the_linear_head_reads_the_class_token_where_the_features_have_one(project, weights):
+    backbone = f"--backbone test_vit --weights {weights('test_vit')} --size 64"
+    project(f"extract-features train {backbone} -o f.h5")
+    project("train f.h5 --head linear -o m.h5")
+    network = load("m.h5", "cpu").backbone.backbones()[0].network
+    photo = Image.open(min(Path("train/sandal").iterdir())).convert("RGB").resize((64, 64))
+    tokens = network.forward_features(torch.from_numpy(np.array(photo)).permute(2, 0, 1)[None] / 127.5 - 1)[0]
+    learnt = {name: torch.from_numpy(array) for name, array in read_model("m.h5").parameters.items()}
+    summary = torch.nn.functional.normalize(torch.cat([tokens[0], tokens[1:].mean(0)]) - learnt["centre"], dim=0)
+    (why,) = load("m.h5", "cpu", precision="float32").explain(photo)["classes"][:1]
+    assert why["score"] == pytest.approx(float((learnt["weight"] @ summary + learnt["bias"]).max()), abs=0.02)
+    project("train f.h5 -o cbc.h5")
+    project("extract-features test --like cbc.h5 -o test.h5")
+    project("predict test.h5 -m m.h5")
+    stored = Collection("test.h5")
+    batch = Batch(stored.index, {"features/last": stored.rows("features/last", range(12))})
+    write_collection("plain.h5", [batch], 12, replace(stored.spec, class_token=False), {})
+    assert "lacks the class token" in project("predict plain.h5 -m m.h5", status=1).error
+    project("train plain.h5 --head linear -o mean.h5")
+    assert read_model("mean.h5").parameters["weight"].shape[1] == learnt["weight"].shape[1] / 2
+
+
 def test_calibration_finds_a_planted_temperature():
     torch.manual_seed(0)
     logits = 2 * torch.randn(20_000, 4)
@@ -159,7 +190,7 @@ def test_the_final_run_is_resumed_too(project, monkeypatch):
     line = "train train.h5 --epochs 2 --validation 0.5 --device cpu -o"
     project(f"{line} whole.h5")
     with monkeypatch.context() as patch:
-        patch.setattr("cbctool.heads.cbc.head.Cbc.set_thresholds", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("cbctool.heads.cbc.head.Cbc.part_statistics", Mock(side_effect=KeyboardInterrupt))
         project(f"{line} m.h5", status=130)
     assert "of the final run" in project(f"{line} m.h5").err
     assert Path("m.h5").read_bytes() == Path("whole.h5").read_bytes()
@@ -242,15 +273,3 @@ def test_training_stops_early_unless_the_epochs_are_named(project):
     project("train train.h5 --learning-rate 0 -o early.h5")
     project("train train.h5 --learning-rate 0 --epochs 6 -o all.h5")
     assert [len(read_model(name).history) - 1 for name in ("early.h5", "all.h5")] == [4, 6]
-
-
-def test_the_optimiser_is_torchs_adam_under_a_cosine_schedule():
-    ours, theirs = (torch.linspace(-1, 2, 6).requires_grad_() for _ in range(2))
-    optimiser = CosineAdam([{"params": [ours], "lr": 0.1, "weight_decay": 0.3}], 8)
-    reference = torch.optim.Adam([theirs], 0.1, weight_decay=0.3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(reference, 8)
-    for _ in range(8):
-        (ours.sin().sum() + theirs.sin().sum()).backward()
-        for step in (optimiser.step, reference.step, reference.zero_grad, schedule.step):
-            step()
-    torch.testing.assert_close(ours, theirs)

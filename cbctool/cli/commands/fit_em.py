@@ -7,7 +7,7 @@ from cbctool import api
 from cbctool.cli.command import Output, argument, model_option
 from cbctool.cli.streams import Streams, binary
 from cbctool.errors import UsageError
-from cbctool.options import Compute, EmOptions, Extraction, Reading, Validation
+from cbctool.options import Compute, EmOptions, Extraction, Looking, Reading, Validation
 
 
 def run(
@@ -16,6 +16,7 @@ def run(
     model: Annotated[Path | None, model_option("The concepts from learn-vcs. Default: standard input.")] = None,
     output: Output = None,
     options: EmOptions,
+    looking: Looking,
     validation: Validation,
     extraction: Extraction,
     reading: Reading,
@@ -40,6 +41,7 @@ def run(
         concepts,
         target,
         options=options,
+        looking=looking,
         validation=validation,
         extraction=extraction,
         reading=reading,

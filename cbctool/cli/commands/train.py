@@ -7,7 +7,7 @@ from cbctool import api
 from cbctool.cli.command import Output, argument, model_option
 from cbctool.cli.streams import Streams, binary, something_piped
 from cbctool.heads.registry import HEADS
-from cbctool.options import Compute, Extraction, Options, Reading, TrainOptions, Validation
+from cbctool.options import Compute, Extraction, Looking, Options, Reading, TrainOptions, Validation
 
 
 def run(
@@ -19,6 +19,7 @@ def run(
     model: Annotated[Path | None, model_option("The CompNet to continue. Default: standard input.")] = None,
     output: Output = None,
     options: TrainOptions,
+    looking: Looking,
     validation: Validation,
     extraction: Extraction,
     reading: Reading,
@@ -28,10 +29,11 @@ def run(
 ) -> None:
     """Train a CBC, a CompNet or the linear baseline.
 
-    Folds of the images choose the number of epochs and calibrate the probabilities; the model is then fitted to all of
-    them. Every class counts equally. A CompNet continues a model from fit-em,
-    unless --fresh makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an
-    interrupted run continues from its last epoch when it is started again.
+    A CBC and a CompNet read the class from the object alone where there is one, and say what they chose; --look
+    overrides that. Folds of the images choose the number of epochs, if any, and calibrate the probabilities; the model
+    is then fitted to all of them. Every class counts equally. A CompNet continues a model from fit-em, unless --fresh
+    makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an interrupted run continues from
+    its last epoch when it is started again.
 
     Examples:
       cbctool train train.h5 -o cbc.h5
@@ -47,6 +49,7 @@ def run(
         target,
         model=start,
         options=options,
+        looking=looking,
         validation=validation,
         extraction=extraction,
         reading=reading,

@@ -1,19 +1,31 @@
-"""A CBC's reasoning at the start, and the level at which a component counts as found.
+"""Where a CBC's components and reasoning start. `own` (C, K) marks the components that were made from each class."""
 
-Shapes: `means` (C, K) is each class's mean detection of each component, `deviation` (K,) the deviation within a class,
-and `own` (C, K) marks the components that were made from each class.
-"""
+from collections.abc import Callable
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.heads.sharing import share_of
+from cbctool.parts.bank import MAX_A_CLASS
+from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.linalg import nearest
+from cbctool.parts.settings import FITTING
+from cbctool.parts.sharing import Matches
+from cbctool.runtime import distributed
+from cbctool.runtime.device import to_device
 
-MIN_SHARED = 0.7
-"""A weaker r+ on another class's component is left out: it would blur the score and lengthen every explanation."""
-RELYING = 0.8  # of the highest r+ on a component
-CLEAR = 2.0  # deviations
+
+def random_patches(data: FeatureDataset, windows: Callable[[Tensor], Tensor], amounts: list[int], seed: int) -> Tensor:
+    """Saralajew et al.'s components: random windows of each class's images. (K, E)."""
+
+    def components_of(label: int) -> Tensor:
+        random = np.random.default_rng([seed, label])
+        patches = torch.cat([windows(maps[-1]) for maps, _ in data.of_class(label).sample(MAX_A_CLASS, random)])
+        chosen = np.resize(random.permutation(patches.shape[:2].numel()), amounts[label])
+        return patches.flatten(0, 1)[to_device(chosen, data.device)].cpu()
+
+    return torch.cat(distributed.shared_map(components_of, range(len(amounts)), "Finding components"))
 
 
 def random_reasoning(own: Tensor, seed: int) -> tuple[Tensor, Tensor]:
@@ -23,50 +35,18 @@ def random_reasoning(own: Tensor, seed: int) -> tuple[Tensor, Tensor]:
     return a, 1 - a
 
 
-def positive_reasoning(shares: Tensor, images: Tensor, own: Tensor) -> Tensor:
-    """r+ is the share of a class's images in which a component is found, or 0 where the class does without it.
-
-    It takes another class's component only if that makes its tie to some class stronger, and the most widely found
-    come first. No pair's strength changes, but a few components stand for what a family has in common, and the rest
-    tell its members apart. The strongest pair is kept however weak it is, so that an empty graph can name it.
-    """
-    usable = shares * (shares >= min(MIN_SHARED, float(shares.topk(2, dim=0).values[1].max())))
-    positive = own * shares.clamp_min(share_of(torch.ones(1), images[:, None]))
-    ties = torch.eye(len(shares))
-    for part in usable.sum(0).argsort(descending=True, stable=True).tolist():
-        users = usable[:, part].nonzero()  # (n, 1)
-        offered = torch.minimum(usable[users, part], usable[users.T, part])
-        gaining = users[(offered > ties[users, users.T]).any(1)]
-        positive[gaining, part] = usable[gaining, part]
-        ties[users, users.T] = torch.maximum(ties[users, users.T], offered)
-    return positive
-
-
-def negative_reasoning(means: Tensor, deviation: Tensor, own: Tensor) -> Tensor:
+def negative_reasoning(matches: Matches, own: Tensor) -> Tensor:
     """b, for a class whose parts another class shows as well, on the parts that only the other one has.
 
-    gap_cj is how clearly class j lacks any of c's parts, in deviations. If that is under a third of gap_jc, then c is j
-    with something missing, and nothing that is present can tell them apart. A class's b sum to at most 1, because an
-    absent component agrees far better than a present one, and many would make it win everywhere.
+    gap_cj is how clearly class j lacks any of c's parts, in deviations. If gap_jc is clear, gap_cj is not, and no class
+    comes nearer to j, then c is j with something missing. A class's b sum to at most 1, because an absent component
+    agrees far better than a present one, and many would make it win everywhere.
     """
-    owners = own.float().argmax(0)
+    owners, means = own.float().argmax(0), matches.means
+    deviation = (matches.images.float() @ matches.variances / matches.images.sum()).clamp_min(1e-6).sqrt()
     shortfall = (means.gather(0, owners[None]) - means) / deviation  # (C, K)
     lacks = means.new_zeros(len(own), len(own)).scatter_reduce(1, owners.expand_as(means), shortfall, "amax")  # gap_jc
-    need = (1 - 3 * lacks.T / lacks.clamp_min(1e-6)).clamp(0, 1)
-    missing = (shortfall > CLEAR) & (shortfall >= lacks[:, owners] / 2)
-    b = need[:, owners] * missing
+    on_average = (shortfall @ F.normalize(own.float(), p=1).T).fill_diagonal_(torch.inf)
+    is_lesser = (nearest(-on_average.T).T > 0) & (FITTING.clear / 4 > lacks.T)
+    b = (is_lesser[:, owners] & (shortfall > FITTING.clear) & (shortfall >= lacks[:, owners] / 2)).float()
     return b / b.sum(1, keepdim=True).clamp_min(1)
-
-
-def found_thresholds(means: Tensor, deviation: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
-    """The detection from which a component counts as found: halfway between classes that show it and those that do not.
-
-    The first are the classes that rely on it most. The others are those that reason on its absence and do show less
-    of it, or else all whose mean is clearly lower; if there are none, 0 stands for them. (K,).
-    """
-    relying = positive >= RELYING * positive.amax(0)
-    shown = (relying * means).sum(0) / relying.sum(0)
-    lower = means < shown - CLEAR * deviation
-    expecting_none = lower & (negative > positive)
-    lacking = torch.where(expecting_none.any(0), negative * expecting_none, lower)
-    return (shown + (lacking * means).sum(0) / lacking.sum(0).clamp_min(1e-6)) / 2

@@ -1,20 +1,21 @@
 """The equations of classification by components."""
 
-from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from cbctool.heads.clustering import nearest
-from cbctool.heads.lattice import blur
+from cbctool.parts.detection import heat, in_blocks
+from cbctool.parts.lattice import blur
 from cbctool.runtime.device import blocks, project
 
 
 def in_context(maps: Tensor, sigma: float, context: float) -> Tensor:
-    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same."""
+    """Each feature as a mean over its neighbours, blended with the image's mean. (B, H, W, D) -> the same.
+
+    Only models of format versions 1 and 2 do this.
+    """
     if not (sigma or context):
         return maps
     _, height, width, _ = maps.shape
@@ -83,13 +84,6 @@ class _BestCosine(torch.autograd.Function):
         return routed() @ components if context.needs_input_grad[0] else None, to_components
 
 
-def heat(cosines: Tensor, softness: float) -> Tensor:
-    """Each window's share of a detection: h_p = softmax_p(cosine_p / softness). (B, P, K) -> the same."""
-    if softness == 0:
-        return nearest(cosines)
-    return (cosines / softness).softmax(1)
-
-
 def _soft_maximum(patches: Tensor, directions: Tensor, softness: float) -> Tensor:
     cosines = project(patches, directions)
     return (heat(cosines, softness) * cosines).sum(1)
@@ -102,10 +96,7 @@ def detect(patches: Tensor, components: Tensor, softness: float = 0.0) -> Tensor
     """
     directions = F.normalize(components, dim=-1)
     if softness:
-        images = blocks(patches.shape[0], patches.shape[1] * len(components) // 4 + 1, patches.device)
-        recompute = torch.is_grad_enabled() and len(images) > 1  # so that memory holds one block's cosines
-        pool = partial(checkpoint, _soft_maximum, use_reentrant=False) if recompute else _soft_maximum
-        best = torch.cat([pool(patches[block], directions, softness) for block in images])
+        best = in_blocks(lambda some: _soft_maximum(some, directions, softness), len(directions), patches)
     elif torch.compiler.is_exporting():
         best = (patches @ directions.T).amax(1)
     else:

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.heads.dataset import Maps
-from cbctool.heads.lattice import blur, finest, resampled
 from cbctool.heads.objective import Randoms
+from cbctool.parts.dataset import Maps
+from cbctool.parts.lattice import blur, finest, resampled
 from cbctool.runtime.device import to_device
 
 BANK = 4096  # feature vectors a layer

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from cbctool.errors import InputError
 from cbctool.heads.compnet.options import ConceptOptions
-from cbctool.heads.dataset import FeatureDataset
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.runtime import distributed
 from cbctool.runtime.device import blocks, project, weighted_sums
 from cbctool.runtime.progress import log, track

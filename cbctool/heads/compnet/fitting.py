@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cbctool.folds import stratified_share
 from cbctool.heads.base import FitContext
 from cbctool.heads.compnet import mixtures
 from cbctool.heads.compnet.concepts import Concepts
@@ -22,8 +23,9 @@ from cbctool.heads.compnet.likelihoods import (
 from cbctool.heads.compnet.mixtures import Mixture, MixtureEm
 from cbctool.heads.compnet.object_concepts import vocabulary_for
 from cbctool.heads.compnet.options import EmOptions
-from cbctool.heads.dataset import FeatureDataset
-from cbctool.heads.foreground import Foreground
+from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.foreground import Foreground
+from cbctool.parts.settings import FITTING
 from cbctool.runtime import distributed
 from cbctool.runtime.device import project
 
@@ -31,8 +33,6 @@ MAX_CLUSTERED = 192  # images of a class; the rest join in the streaming rounds 
 STREAMING_ROUNDS = 2
 MAX_MEASURED = 200  # images, for the floor and the occlusion map's zero
 NO_FLOOR = -1e9
-FLOORS = {True: 0.2, False: 0.02}
-"""By whether features are local. In a transformer an occluder changes the visible cells too, so its floor is low."""
 BEST_SHARE = 0.2
 """The share of an image's cells that its occlusion map is judged against: what the heaviest occlusion leaves."""
 
@@ -49,7 +49,9 @@ def fit_class(
     code = Encoding(*(torch.cat(parts, 1) for parts in zip(*_codes(sample, layer, mu, em.likelihood))))
     affinity = em.affinity(code)
     fixed = None if options.mixtures == "auto" else int(options.mixtures)
-    count, smoothing = em.choose(code, affinity, fixed, mixtures.CANDIDATES if options.smoothing else [mixtures.NONE])
+    smoothings = mixtures.CANDIDATES if options.smoothing else [mixtures.NONE]
+    held_out = stratified_share(sample.labels, sample.groups, 1 / 3, seed[0])
+    count, smoothing = em.choose(code, affinity, held_out, fixed, smoothings)
     statistics = em.cluster(code, affinity, count, smoothing)
     if len(sample) < len(data):
         del code
@@ -100,7 +102,7 @@ def fit_layer(
 ) -> LayerModel:
     """Fit every class, and the occluder. Classes are independent, so processes take them in turn."""
     data, seed = context.data, context.seed
-    floor = FLOORS[data.is_local] if options.floor is None else options.floor
+    floor = FITTING.floors[not data.is_local] if options.floor is None else options.floor
     mu, delta = concepts.mu.to(data.device), None
     if options.kind == "bernoulli":
         mu = distinct(mu)

@@ -14,7 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 from cbctool.heads.compnet.likelihoods import BernoulliLikelihood, Encoding, Likelihood, VmfLikelihood
 from cbctool.heads.compnet.scoring import best_components, class_scores, component_scores, emphasis, occlusion_map
-from cbctool.heads.lattice import blur
+from cbctool.parts.lattice import blur
 from cbctool.runtime.device import blocks, project
 
 MAX_BLOCK = 64  # components

@@ -13,11 +13,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cbctool.heads.compnet.likelihoods import Encoding, Likelihood, with_unseen
-from cbctool.heads.lattice import blur
+from cbctool.parts.lattice import blur
+from cbctool.parts.settings import FITTING
+from cbctool.runtime.device import to_device
 
 MAX_COMPONENTS = 8
 MIN_IMAGES = 12  # a component, when their number is chosen
-MIN_GAIN = 0.05  # of log-likelihood a position
 EM_ITERATIONS = 5
 
 
@@ -116,22 +117,27 @@ class MixtureEm:
         return self.iterate(lambda: [code], statistics, smoothing, EM_ITERATIONS * (components > 1))
 
     def choose(
-        self, code: Encoding, affinity: np.ndarray, components: int | None, smoothings: list[Smoothing]
+        self,
+        code: Encoding,
+        affinity: np.ndarray,
+        held_out: np.ndarray,
+        components: int | None,
+        smoothings: list[Smoothing],
     ) -> tuple[int, Smoothing]:
         """The number of components, unless it is given, and the smoothing, by the likelihood of held-out images.
 
-        The images are in random order, and a third is held out. More components must win by a standard error
-        and by MIN_GAIN, since each one is another chance to explain an occluder.
+        More components must win by a standard error
+        and by a least gain, since each one is another chance to explain an occluder.
         """
-        images, usual = len(affinity), USUAL if len(smoothings) > 1 else smoothings[0]
-        if images < 2 or (components and len(smoothings) == 1):
+        usual = USUAL if len(smoothings) > 1 else smoothings[0]
+        if not held_out.any() or (components and len(smoothings) == 1):
             return components or 1, usual
-        fitted = images - max(1, images // 3)
-        fit, test = code.images(slice(fitted)), code.images(slice(fitted, None))
-        most = int(np.clip(fitted // MIN_IMAGES, 1, MAX_COMPONENTS))
+        fitted = np.flatnonzero(~held_out)
+        fit, test = (code.images(to_device(rows, code.values.device)) for rows in (fitted, np.flatnonzero(held_out)))
+        most = int(np.clip(len(fitted) // MIN_IMAGES, 1, MAX_COMPONENTS))
         best_count, best_smoothing, best = 0, usual, None
         for count in [components] if components else range(1, most + 1):
-            statistics = self.cluster(fit, affinity[:fitted, :fitted], count, usual)
+            statistics = self.cluster(fit, affinity[np.ix_(fitted, fitted)], count, usual)
             tried = torch.stack([self.log_joint(test, self.update(statistics, s)).logsumexp(1) for s in smoothings])
             chosen = int(tried.mean(1).argmax())
             if best is None or _clearly_better(tried[chosen] - best, len(code.values)):
@@ -142,6 +148,6 @@ class MixtureEm:
 
 
 def _clearly_better(gains: Tensor, positions: int) -> bool:
-    """Whether images' gains in log-likelihood, (B,), pass their standard error by MIN_GAIN a position."""
+    """Whether images' gains in log-likelihood, (B,), pass their standard error by the least gain a position."""
     standard_error = float(gains.std()) / math.sqrt(len(gains))
-    return float(gains.mean()) > standard_error + MIN_GAIN * positions
+    return float(gains.mean()) > standard_error + FITTING.viewpoint_gain * positions

@@ -7,19 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cbctool.heads.clustering import sampled_kmeans, spherical_kmeans
-from cbctool.heads.dataset import FeatureDataset
-from cbctool.heads.foreground import CORE, Foreground, core_cells, object_cells
-from cbctool.heads.moments import MAX_A_CLASS
-from cbctool.runtime import distributed
+from cbctool.parts.bank import class_concepts
+from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.foreground import Foreground, object_cells
+from cbctool.parts.linalg import SAMPLED_ITERATIONS, spherical_kmeans
+from cbctool.parts.settings import FITTING
 from cbctool.runtime.device import project
 
 MIN_A_CLASS = 16
 MAX_CONCEPTS_A_CLASS = 48
 BACKGROUND_SHARE = 0.25
 """The background's concepts are merged until they are at most this share of those from learn-vcs."""
-VECTORS_A_CONCEPT = 128
-ITERATIONS = 6
 SORTING_IMAGES = 200
 
 
@@ -42,18 +40,7 @@ class Vocabulary(NamedTuple):
 def on_background(data: FeatureDataset, layer: int, mu: Tensor, foreground: Foreground) -> Tensor:
     """A mask of the concepts whose nearest cells lie, on the whole, outside the object's core. (K, D) -> (K,)."""
     vectors, scores = (one.flatten(0, 1) for one in object_cells(data.thinned(SORTING_IMAGES), foreground, layer))
-    return mu.new_zeros(len(mu)).index_add_(0, project(vectors, mu).argmax(1), scores - CORE) < 0
-
-
-def object_concepts(data: FeatureDataset, layer: int, amount: int, foreground: Foreground, seed: int) -> Tensor:
-    """Clusters of each class's cells on the object, (C, amount, D)."""
-
-    def concepts_of(label: int) -> Tensor:
-        random = np.random.default_rng([seed, label])
-        vectors, scores = object_cells(data.of_class(label).sample(MAX_A_CLASS, random), foreground, layer)
-        return sampled_kmeans(vectors, core_cells(scores), amount, VECTORS_A_CONCEPT, random, ITERATIONS).cpu()
-
-    return torch.stack(distributed.shared_map(concepts_of, range(data.classes), "Finding concepts")).to(data.device)
+    return mu.new_zeros(len(mu)).index_add_(0, project(vectors, mu).argmax(1), scores - FITTING.core) < 0
 
 
 def vocabulary_for(
@@ -61,11 +48,10 @@ def vocabulary_for(
 ) -> Vocabulary:
     """From the concepts of learn-vcs (K, D). The soft model keeps the background's, and learns the object's anew.
 
-    The hard model's likelihoods compare only over one set of concepts, so there all classes share them all. So they do
-    where there is no background.
+    The hard model's likelihoods compare only over one set of concepts, so there all classes share them all.
     """
     none = mu.new_zeros(data.classes, 0, mu.shape[1])
-    if foreground is None or not foreground.has_background:
+    if foreground is None:
         return Vocabulary(mu, 0, none)
     background = on_background(data, layer, mu, foreground)
     if not soft:
@@ -73,5 +59,5 @@ def vocabulary_for(
     amount = int(np.clip(len(mu) // data.classes, MIN_A_CLASS, MAX_CONCEPTS_A_CLASS))
     shared, most = mu[background], math.ceil(BACKGROUND_SHARE * len(mu))
     if len(shared) > most:
-        shared = spherical_kmeans(shared, most, np.random.default_rng(seed), ITERATIONS)
-    return Vocabulary(shared, len(shared), object_concepts(data, layer, amount, foreground, seed))
+        shared = spherical_kmeans(shared, most, np.random.default_rng(seed), SAMPLED_ITERATIONS)
+    return Vocabulary(shared, len(shared), class_concepts(data, foreground, layer, amount, seed))

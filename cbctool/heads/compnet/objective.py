@@ -10,14 +10,12 @@ from cbctool.heads.base import FitContext
 from cbctool.heads.compnet.augmentation import BANK, occlude_features
 from cbctool.heads.compnet.layer import LayerOutput
 from cbctool.heads.compnet.options import CompNetLossOptions
-from cbctool.heads.dataset import FeatureDataset, Maps
-from cbctool.heads.objective import Duration, Objective, Randoms
+from cbctool.heads.objective import USUAL, Duration, Objective, Randoms, direction_rate
+from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.settings import FITTING
 
 if TYPE_CHECKING:
     from cbctool.heads.compnet.head import CompNet
-
-SHARPNESS = 20.0
-"""The cross-entropy is of this many times the score."""
 
 
 class CompNetObjective(Objective):
@@ -31,21 +29,22 @@ class CompNetObjective(Objective):
         super().__init__(head, context)
         self.options = context.options(CompNetLossOptions)
         self.banks = [context.data.vectors(layer, BANK, context.seed) for layer in range(len(head.models))]
+        self.trains_parts = head.components is not None and not head.object_model.foreground.has_background
+        if self.trains_parts:  # as in a CBC, only where there are no surroundings to learn
+            self.duration = USUAL
+        elif head.components is not None:
+            head.components.requires_grad_(False)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        groups = []
-        for model, (offset, beta_offset) in zip(self.head.models, self.offsets):
-            groups += [
-                {"params": [model.mu], "lr": 0.05 / model.mu.shape[1] ** 0.5},
-                {"params": [offset], "lr": 0.02},
-                {"params": [model.floor], "lr": 0.03},
-                {"params": [beta_offset], "lr": 0.05},
-            ]
-        return groups
+        directions = [model.mu for model in self.head.models] + [self.head.components] * self.trains_parts
+        logits = [model.floor for model in self.head.models] + [one for pair in self.offsets for one in pair]
+        groups = [{"params": [one], "lr": direction_rate(one)} for one in directions if one is not None]
+        return [*groups, {"params": logits, "lr": FITTING.rate}]
 
     def forward(self, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
         scores, generative = [], []
-        for model, one in zip(self.head.models, occlude_features(maps, self.banks, self.options.hide, randoms)):
+        hidden = occlude_features(self.head.cleaned(maps), self.banks, self.options.hide, randoms)
+        for model, one in zip(self.head.models, hidden):
             output = LayerOutput(model, one)
             concept_term = (1 - output.best_cosine).mean(0)
             terms = output.terms(labels)
@@ -53,7 +52,11 @@ class CompNetObjective(Objective):
             mixture_term = -(terms.log_likelihood * visible).sum(0) / visible.sum(0).clamp_min(1)
             generative.append(self.options.vmf_weight * concept_term + self.options.mixture_weight * mixture_term)
             scores.append(output.scores)
-        entropy = F.cross_entropy(SHARPNESS * torch.stack(scores).sum(0), labels, reduction="none")
+        entropy = F.cross_entropy(FITTING.sharpness * torch.stack(scores).sum(0), labels, reduction="none")
+        if self.trains_parts:
+            entropy = entropy + F.cross_entropy(
+                FITTING.sharpness * self.head.part_scores(maps), labels, reduction="none"
+            )
         return entropy + torch.stack(generative).mean(0)
 
     def penalty(self) -> Tensor:

@@ -23,9 +23,7 @@ class EmOptions(Options):
     """Each class's viewpoints, and the occluder model."""
 
     kind: Literal["vmf", "bernoulli"] = option("vmf", "The soft model or the hard one.")
-    foreground: bool = option(
-        True, "Tell the object from its background: crop whole photos, and give each class object concepts."
-    )
+    foreground: bool = option(True, "Give each class concepts of its own, and go by its parts where little is hidden.")
     mixtures: str = option("auto", "Viewpoints a class, or 'auto' to choose by held-out likelihood.", metavar="auto|N")
     smoothing: bool = option(True, "Blur each viewpoint and blend it with its class's mean.")
     rho: float = option(0.6, "The prior probability that a position is occluded.", 0.001, 0.999)

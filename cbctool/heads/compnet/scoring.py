@@ -46,3 +46,23 @@ def class_scores(scores: Tensor, owner: Tensor, classes: int) -> Tensor:
 def best_components(scores: Tensor, owner: Tensor, labels: Tensor) -> Tensor:
     """The best component of each image's given class. (B, J), (J,), (B,) -> (B,)."""
     return scores.masked_fill(owner != labels[:, None], -torch.inf).argmax(1)
+
+
+def trust_in_parts(occlusion: Tensor, unhidden: float) -> Tensor:
+    """t = clip(2 - h / unhidden, 0, 1), where h is the share of an image that looks hidden. (B, H, W) -> (B,).
+
+    One cell is let off, since on a coarse lattice a single false alarm is a large share.
+    """
+    hidden = (occlusion > 0).to(occlusion.dtype).flatten(1)
+    return (2 - (hidden.sum(1) - 1) / hidden.shape[1] / unhidden).clamp(0, 1)
+
+
+def lead(scores: Tensor, labels: Tensor) -> Tensor:
+    """How far the true class's score is above the mean of all classes'. (B, C), (B,) -> (B,)."""
+    return scores.gather(1, labels[:, None])[:, 0] - scores.mean(1)
+
+
+def worth(leads: Tensor) -> float:
+    """E[x] / E[x^2], the factor that brings leads x (N,) nearest to 1. Scores that tell nothing get hardly any."""
+    square = leads.square().mean().clamp_min(1e-12)
+    return float(leads.mean().clamp_min(0.01 * square.sqrt()) / square)

@@ -12,8 +12,3 @@ def concept_usage(model: LayerModel) -> np.ndarray:
     by_class = weighted.new_zeros(model.classes, weighted.shape[1]).index_add_(0, model.owner, weighted)
     concepts = model.concepts_of(torch.arange(model.classes, device=weighted.device))
     return weighted.new_zeros(model.classes, len(model.mu)).scatter_(1, concepts, by_class).cpu().numpy()
-
-
-def concept_owners(model: LayerModel, usage: np.ndarray) -> np.ndarray:
-    """The class that uses each concept most, or -1 for one of the background. (K,)."""
-    return np.where(np.arange(usage.shape[1]) < model.background, -1, usage.argmax(0))

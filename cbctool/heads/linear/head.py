@@ -3,33 +3,34 @@
 import warnings
 from typing import Any, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, PartStatistics
-from cbctool.heads.dataset import Maps
-from cbctool.heads.lattice import cell_boxes
-from cbctool.heads.moments import mean_feature
-from cbctool.heads.objective import Duration, Objective
-from cbctool.heads.sharing import measure_reliance
+from cbctool.heads.objective import Objective
+from cbctool.parts.dataset import FeatureDataset, Maps, balancing_weights
+from cbctool.parts.lattice import cell_boxes
+from cbctool.parts.settings import FITTING
 from cbctool.runtime.device import project
 
-INVERSE_RIDGE = 200.0
-"""scikit-learn's C, for vectors of unit length. Its default of 1 on DINOv2's own features comes to about this."""
-MAX_IMAGES = 10_000  # for the start; training then sees all
-MIN_A_CLASS = 10
+MAX_IMAGES, MIN_A_CLASS = 10_000, 10
+"""For logistic regression. Where there are more images, training goes on from there with all of them."""
 
 
-def describe(maps: Tensor, centre: Tensor) -> Tensor:
-    """The mean feature, centred and of unit length. (B, H, W, D) -> (B, D)."""
-    return F.normalize(maps.mean((1, 2)) - centre, dim=-1)
+def summary(maps: Maps) -> Tensor:
+    """The class token, if there is one, and the mean cell. (B, D) or (B, 2 D)."""
+    return torch.cat([one.mean((1, 2)) for one in maps], 1)
+
+
+def _fitted_sample(context: FitContext) -> FeatureDataset:
+    return context.data.balanced(max(MIN_A_CLASS, MAX_IMAGES // context.data.classes), context.seed)
 
 
 class Linear(Head):
-    """score_c = w_c . describe(maps) + b_c."""
+    """score_c = w_c . unit(summary(maps) - centre) + b_c."""
 
+    takes_class_token = True
     centre: Tensor
 
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
@@ -44,50 +45,53 @@ class Linear(Head):
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
-        sample = context.data.balanced(max(MIN_A_CLASS, MAX_IMAGES // context.data.classes), context.seed)
-        centre = mean_feature(sample)
-        vectors = torch.cat([describe(maps[0], centre).cpu() for maps, _ in sample]).double().numpy()
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # training goes on from there
-            fitted = LogisticRegression(C=INVERSE_RIDGE, class_weight="balanced").fit(vectors, sample.labels)
+        sample = _fitted_sample(context)
+        summaries = torch.cat([summary(maps).cpu() for maps, _ in sample])
+        centre = torch.from_numpy(balancing_weights(sample.labels)) @ summaries / len(summaries)
+        regression = LogisticRegression(C=FITTING.inverse_ridge, class_weight="balanced", max_iter=500)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            fitted = regression.fit(F.normalize(summaries - centre).double().numpy(), sample.labels)
         weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
         if sample.classes == 2:  # scikit-learn gives the log odds alone
             weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
         return cls({}, {"centre": centre, "weight": weight.contiguous(), "bias": bias})
 
+    def is_final(self, context: FitContext) -> bool:
+        return len(_fitted_sample(context)) == len(context.data)
+
     def objective(self, context: FitContext) -> Objective:
         return LinearObjective(self, context)
 
     def part_statistics(self, context: FitContext) -> PartStatistics:
-        """One channel of a deep net means little, so a class has one part: the direction of its weights."""
-        reliance, images = measure_reliance(context.data, context.seed, [(self.weight, np.arange(len(self.weight)))])
-        return PartStatistics(reliance, images, self.weight.detach().cpu().numpy())
+        return super().part_statistics(context)._replace(weights=self.weight.detach().cpu().numpy())
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        """Before format version 3, a class had one part: the direction of its weights."""
+        if self.objects:
+            return super().match_parts(maps)
         templates = F.normalize(self.weight - self.weight.mean(0), dim=-1)
         best, where = project(F.normalize(maps[0] - self.centre, dim=-1), templates).flatten(1, 2).max(1)
         return best, cell_boxes(where, *maps[0].shape[1:3])
 
     def explain(self, maps: Maps) -> Explained:
-        output = HeadOutput(F.linear(describe(maps[0], self.centre), self.weight, self.bias))
+        centred = summary(maps) - self.centre
+        scores = F.linear(F.normalize(centred), self.weight, self.bias)
 
         def attribute(image: int, label: int) -> Attribution:
-            centred = maps[0][image] - self.centre
-            length = centred.mean((0, 1)).norm().clamp_min(1e-12)
-            cells = centred @ self.weight[label] / (length * centred[..., 0].numel())
-            return Attribution(float(output.scores[image, label]), float(self.bias[label]), cells=cells.cpu().numpy())
+            """The class token's term has no place in the image, so it is part of the baseline."""
+            height, width, depth = maps[-1].shape[1:]
+            terms = (maps[-1][image] - self.centre[-depth:]) @ self.weight[label, -depth:]
+            cells = terms / (centred[image].norm().clamp_min(1e-12) * height * width)
+            score = float(scores[image, label])
+            return Attribution(score, score - float(cells.sum()), cells=cells.cpu().numpy())
 
-        return Explained(output, attribute)
+        return Explained(HeadOutput(scores), attribute)
 
 
 class LinearObjective(Objective):
     """Cross-entropy. Only the weights decay."""
 
     head: Linear
-    duration = Duration(steps=100, min_epochs=3, max_epochs=10, patience=1)
-
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        depth = self.head.weight.shape[1]
-        return [{"params": [self.head.weight], "lr": 0.3 / depth**0.5}, {"params": [self.head.bias], "lr": 0.01}]
 
     def penalty(self) -> Tensor:
         return self.weight_decay * self.drift("weight")

@@ -17,8 +17,8 @@ METHODS = {
     "cbc": "It is a CBC: it looks for small details, called parts, and weighs which of them each class should show.",
     "compnet": "It is a CompNet: it looks for small details, called parts, where each class usually has them, and "
     "discounts places that seem hidden.",
-    "linear": "It is a linear classifier: it judges a photo as a whole, and what it looks for in each class counts "
-    "here as one part, which other classes may show too.",
+    "linear": "It is a linear classifier: it judges a photo as a whole. The parts shown here describe the classes, and "
+    "not how it decides.",
 }
 SUSPICIONS = {
     "label": ("label that may be wrong", "labels that may be wrong"),

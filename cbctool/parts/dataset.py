@@ -2,14 +2,16 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cbctool.runtime import distributed
 from cbctool.runtime.device import normalize_, to_device
+from cbctool.runtime.progress import track
 
 Maps = Sequence[Tensor]
 """For each layer, the deepest last, a batch of feature maps (B, H, W, D)."""
@@ -28,6 +30,7 @@ class FeatureDataset(ABC):
     classes: int
     labels: np.ndarray  # (N,)
     rows: np.ndarray  # (N,) each image's row in the source
+    photos: np.ndarray | None = None  # for each row of the source, a number that its crops and copies share
     shapes: list[list[int]]  # [H, W, D] of each layer
     device: torch.device
     batch_size: int
@@ -35,6 +38,7 @@ class FeatureDataset(ABC):
     """Whether a cell's feature comes from its surroundings alone, and not by attention from the whole image."""
     backbone: nn.Module | None = None
     """The network that makes the maps, if it is to be trained too."""
+    transform: Callable[[Maps], Maps] | None = None
 
     @abstractmethod
     def read_rows(self, batches: Sequence[np.ndarray], epoch: int | None) -> Iterator[Maps]:
@@ -56,15 +60,46 @@ class FeatureDataset(ABC):
 
     def read(self, batches: Sequence[np.ndarray], epoch: int | None = None) -> Iterator[Maps]:
         """The maps of each batch of positions. Training passes its epoch, which seeds any augmentation."""
-        return self.read_rows([self.rows[batch] for batch in batches], epoch)
+        maps = self.read_rows([self.rows[batch] for batch in batches], epoch)
+        return map(self.transform, maps) if self.transform else maps
+
+    def transformed(self, transform: Callable[[Maps], Maps]) -> Self:
+        """The same images, whose maps pass through a function as they are read."""
+        changed = copy.copy(self)
+        changed.transform = transform
+        return changed
+
+    @property
+    def groups(self) -> np.ndarray:
+        """(N,): images with the same number are held out together."""
+        return self.rows if self.photos is None else self.photos[self.rows]
+
+    @torch.no_grad()
+    def summed(self, statistics: Callable[[Maps, Tensor], list[Tensor]], description: str) -> list[Tensor]:
+        """The sums of a function of maps and labels over all batches, which the processes take in turn.
+
+        They are in float64 on the CPU, so that they do not depend on how many processes there are.
+        """
+        totals = [torch.zeros(one.shape, dtype=torch.float64) for one in statistics(*next(iter(self.subset(slice(1)))))]
+        mine = self.batches()[distributed.rank() :: distributed.world_size()]
+        for batch, maps in zip(track(mine, description, len(mine)), self.read(mine)):
+            for total, one in zip(totals, statistics(maps, self.labels_of(batch))):
+                total += one.cpu()
+        distributed.all_reduce(*totals)
+        return totals
 
     def labels_of(self, positions: np.ndarray) -> Tensor:
         """Labels on the device."""
         return to_device(self.labels[positions], self.device)
 
-    def object_maps(self) -> Tensor | None:
+    def object_maps(self) -> Tensor:
         """The share of each cell that an image's box or silhouette covers, (N, S, S) on the CPU; all 0 if unknown."""
-        return None
+        return torch.zeros(len(self), 1, 1)
+
+    def outlined(self) -> Self:
+        """The images whose box or silhouette leaves some of them out."""
+        maps = (self.subset(batch).object_maps().flatten(1) for batch in self.batches())
+        return self.subset(np.concatenate([(one.amax(1) > 0) & (one.amin(1) == 0) for one in maps]))
 
     def subset(self, which: np.ndarray | slice) -> Self:
         """Some of the images."""

@@ -12,12 +12,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cbctool.parts.settings import Finding
 from cbctool.runtime.device import project
 
 BUFFERS = ("concepts", "background", "scale", "place_weight", "place_bias", "level", "extent", "self_cropped")
-SHARPNESS = 15.0
-SEEN_SHARE = 0.25
-"""The share of a class's concepts that one view of it is expected to show."""
 
 
 class CellEvidence(NamedTuple):
@@ -27,16 +25,17 @@ class CellEvidence(NamedTuple):
     background: np.ndarray  # (H, W): likewise with the background's
     nearest_background: np.ndarray  # (H, W): the best of those
     places: np.ndarray  # (H, W, 2): where in its object the cell lies, from -0.5 at the left or top to 0.5
+    settings: Finding
 
 
-def soft_maximum(matches: Tensor) -> Tensor:
+def soft_maximum(matches: Tensor, sharpness: float) -> Tensor:
     """log sum_k exp(s m_k) / s. (..., n) -> (...)."""
-    return (SHARPNESS * matches).logsumexp(-1) / SHARPNESS
+    return (sharpness * matches).logsumexp(-1) / sharpness
 
 
-def parts_seen(best: Tensor) -> Tensor:
-    """The mean of the highest quarter of some concepts' best matches in an image. (..., n) -> (...)."""
-    return best.topk(math.ceil(SEEN_SHARE * best.shape[-1])).values.mean(-1)
+def parts_seen(best: Tensor, share: float) -> Tensor:
+    """The mean of the highest share of some concepts' best matches in an image. (..., n) -> (...)."""
+    return best.topk(math.ceil(share * best.shape[-1])).values.mean(-1)
 
 
 class Finder(nn.Module):
@@ -49,10 +48,11 @@ class Finder(nn.Module):
     place_bias: Tensor  # (2,)
     level: Tensor  # (1,): the familiarity from which an image is known; empty if no image could be held out
     extent: Tensor  # (1,): the share of the frame that nearly every training image's object filled
-    self_cropped: Tensor  # (1,): whether the training images were whole photos, cropped to the objects found in them
+    self_cropped: Tensor  # (1,): whether it was fitted to crops of the objects that it found, as version 2 could be
 
-    def __init__(self, state: dict[str, Tensor]) -> None:
+    def __init__(self, settings: Finding, state: dict[str, Tensor]) -> None:
         super().__init__()
+        self.settings = settings
         for name in BUFFERS:
             self.register_buffer(name, state[name])
 
@@ -65,7 +65,7 @@ class Finder(nn.Module):
     def familiarity(self, maps: Tensor) -> Tensor:
         """How clearly each image shows parts of each class, wherever they are. (B, H, W, D) -> (B, C)."""
         best = [self._matches(cells, self.concepts).amax(0) for cells in F.normalize(maps, dim=-1).flatten(1, 2)]
-        return parts_seen(torch.stack(best))
+        return parts_seen(torch.stack(best), self.settings.seen)
 
     def is_known(self, familiarity: Tensor) -> list[bool | None]:
         """Whether images of these highest familiarities (B,) are like one of the classes. None without a level."""
@@ -77,9 +77,9 @@ class Finder(nn.Module):
         cells = F.normalize(lattice, dim=-1)
         background = self._matches(cells, self.background) if len(self.background) else torch.zeros_like(cells[..., :1])
         found = (
-            soft_maximum(self._matches(cells, self.concepts)),
-            soft_maximum(background),
+            soft_maximum(self._matches(cells, self.concepts), self.settings.sharpness),
+            soft_maximum(background, self.settings.sharpness),
             background.amax(-1),
             F.linear(cells, self.place_weight, self.place_bias),
         )
-        return CellEvidence(*(tensor.cpu().numpy() for tensor in found))
+        return CellEvidence._make([*(tensor.float().cpu().numpy() for tensor in found), self.settings])

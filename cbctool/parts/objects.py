@@ -1,0 +1,106 @@
+"""The model of the object: its foreground, what its surroundings add to it, and each class's parts.
+
+Shapes: B images of P cells of D numbers, and K parts.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from cbctool.parts.dataset import Maps
+from cbctool.parts.detection import in_blocks
+from cbctool.parts.foreground import Foreground
+from cbctool.parts.lattice import cell_boxes
+from cbctool.parts.settings import Reading
+from cbctool.runtime.device import project
+
+BUFFERS = ("background", "leak", "origin", "whitening", "components", "owners", "detectors", "levels")
+
+
+def within(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The entries of a state dict that belong to one of its modules."""
+    return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+
+
+class ObjectCells(NamedTuple):
+    """What the class is read from."""
+
+    cells: Tensor  # (B, P, D) of unit length
+    handicaps: Tensor  # (B, P): near 0 on the object, and so large outside it that no part is read there
+
+
+class ObjectModel(nn.Module):
+    """It reads the deepest layer. `parts.bank.fit_objects` makes one."""
+
+    background: Tensor  # (D,): the mean cell of the surroundings
+    leak: Tensor  # (D, D): what surroundings that differ from that mean add to the object's cells
+    origin: Tensor  # (D,): the mean of all parts
+    whitening: Tensor  # (D, D): by what varies within one class's part
+    components: Tensor  # (K, D): each part after whitening, where it tells its class from the others
+    owners: Tensor  # (K,): each part's class, in order
+    detectors: Tensor  # (K, D): each part among the plain features, where no other class bears on it
+    levels: Tensor  # (K,): the match with its detector from which a part is found
+
+    def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
+        """`settings` has `foreground_by` and `tuning`."""
+        super().__init__()
+        self.settings = {name: settings[name] for name in ("foreground_by", "tuning")}
+        self.reading = Reading(**settings["tuning"]["reading"])
+        self.foreground = Foreground(within(state, "foreground."))
+        for name in BUFFERS:
+            self.register_buffer(name, state[name])
+
+    @property
+    def look(self) -> str:
+        """What it reads, as --look would say it."""
+        return "object" if self.foreground.has_background else "whole"
+
+    def handicaps(self, scores: Tensor) -> Tensor:
+        """-softness log sigmoid(edge x score), so that a cell's heat is weighted by that sigmoid."""
+        return self.reading.softness * F.softplus(-self.reading.edge * scores)
+
+    def surroundings(self, cells: Tensor, scores: Tensor) -> Tensor:
+        """b: the mean cell outside the object, less `background`, which counts as one more such cell. (B, D)."""
+        outside = torch.sigmoid(-self.reading.edge * scores)[:, None]
+        total = outside.sum(2)
+        return ((outside @ cells)[:, 0] - total * self.background) / (total + 1)
+
+    def cleaned(self, maps: Maps) -> Maps:
+        """With f_p - |f_p - centre| b A in the deepest layer: the features without what the surroundings add."""
+        if not self.foreground.has_background:
+            return maps
+        added = self.surroundings(*self.foreground.cells(maps[-1])) @ self.leak
+        lengths = torch.linalg.vector_norm(maps[-1] - self.foreground.centre, dim=-1, keepdim=True)
+        return [*maps[:-1], maps[-1] - lengths * added[:, None, None]]
+
+    def read(self, maps: Tensor) -> ObjectCells:
+        """g_p = unit((u_p - b A - origin) W). From (B, H, W, D)."""
+        cells, scores = self.foreground.cells(maps)
+        shift = self.surroundings(cells, scores) @ self.leak + self.origin
+        return ObjectCells(F.normalize(project(cells - shift[:, None], self.whitening), dim=-1), self.handicaps(scores))
+
+    def plain_cells(self, maps: Tensor) -> Tensor:
+        """Unit feature vectors on the object, and zeros elsewhere. (B, H, W, D) -> (B, P, D)."""
+        return (F.normalize(maps, dim=-1) * (self.foreground(maps) > 0)[..., None]).flatten(1, 2)
+
+    def matches(self, maps: Tensor) -> Tensor:
+        """Each detector's best cosine on the object. (B, H, W, D) -> (B, K)."""
+        cells = self.plain_cells(maps)
+        return in_blocks(lambda some: project(some, self.detectors).amax(1), len(self.detectors), cells)
+
+    def found(self, maps: Tensor) -> Tensor:
+        """Which parts each image shows, for explanations and for the graph alike. (B, H, W, D) -> (B, K)."""
+        return self.matches(maps) > self.levels
+
+    def match_parts(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Each part's best cosine (B, K), and the box of that cell (B, K, 4).
+
+        Without an object it is the component's. A detector cannot tell a small defect from the texture around it.
+        """
+        if self.foreground.has_background:
+            best, where = project(self.plain_cells(maps), self.detectors).max(1)
+        else:
+            best, where = project(self.read(maps).cells, self.components).max(1)
+        return best, cell_boxes(where, *maps.shape[1:3])

@@ -1,0 +1,129 @@
+"""Tuned numbers. A model stores them under `tuning`, so that changing one here changes no stored model.
+
+Bounds on work and memory, such as the sizes of samples, stand beside the code that they bound.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Numbers that only fitting reads."""
+
+    middle: float = 0.2
+    """The object is seeded from the cells within this share of the side from the image's centre."""
+    rounds: tuple[int, int] = (6, 20)
+    """The foreground is tested after this many rounds of relabelling, since even a texture's cells split clearly in the
+    end. If it passes it goes on to the second number, which sheds what it has learnt of places in the frame."""
+    separation: float = 3.7
+    """There is an object if the two sides' scores lie this many deviations apart. Halves of a uniform spread have
+    3.46, and of a normal one 2.65."""
+    core: float = 0.25
+    """The foreground score above which a cell is well inside the object. The two sides have means of 1 and -1."""
+    ridge: float = 2.0
+    """The penalty on the regression of the object's cells on their surroundings, in mean variances."""
+    shrinkage: float = 0.2
+    """What whitening adds to the scatter within a class's part, in mean variances."""
+    distrust: float = 10.0
+    """Whitening also takes what the surroundings add for noise, with this weight on its main direction."""
+    parts: int = 5
+    """Parts a class."""
+    telling: float = 0.03
+    """Without an object, parts start from this share of an image's cells: the most unusual and telling."""
+    bandwidth: float = 0.15
+    """A part's detector is the mode of its peaks in its class's photos, under a kernel of this width in cosine."""
+    leeway: tuple[float, float] = (1.5, 0.1)
+    """A part is found down to this many deviations below its mean match in the photos of its own class or, if that is
+    more, this share of the way down to an average cell."""
+    specific: float = 0.23
+    """A part is never found below this share of the way from an average cell's cosine up to 1."""
+    clear: float = 2.0
+    """A CBC's class reasons on the absence of a part that it matches this many deviations worse than the owner does."""
+    sure: float = 0.5
+    """The finder learns the objects from the cells above this foreground score. Those below also hold things that only
+    look like an object, which a scene is full of."""
+    concepts: int = 32
+    """The finder's concepts a class. The background has four times as many."""
+    frame_penalty: float = 80.0
+    """How strongly the finder's regression of a cell's place in its object ignores its place in the frame."""
+    rare: float = 0.05
+    """The share of held-out images that are not known, and of their cells that are taken for occluded."""
+    floors: tuple[float, float] = (0.2, 0.02)
+    """A CompNet's default --floor for convolutional networks, and for transformers, in which an occluder changes the
+    visible cells too."""
+    viewpoint_gain: float = 0.05
+    """A CompNet's class gets another viewpoint only if that adds this much log-likelihood a position."""
+    inverse_ridge: float = 200.0
+    """The linear head's C in scikit-learn, for vectors of unit length."""
+    sharpness: float = 20.0
+    """Training takes the cross-entropy of this many times a score."""
+    rate: float = 0.04
+    """Adam's rate for a direction among D features is this over the root of D, and for a logit this itself."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Numbers with which a model reads the class from an image."""
+
+    edge: float = 10.0
+    """A cell counts as object with the weight sigmoid(edge x its foreground score)."""
+    softness: float = 0.05
+    """How far below the best cosine a cell still counts towards a part."""
+    unhidden: float = 0.15
+    """A CompNet goes by its parts while at most this share of the image looks hidden, and by its mixtures from twice
+    that share on."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Numbers with which a model finds objects in a scene. Matches are on the finder's scale, and places and sides are
+    shares of an object's side."""
+
+    zoom: float = 1.5
+    """A scene's lattice is this many times as fine as the model's own."""
+    sharpness: float = 15.0
+    """Of the soft maximum over a class's concepts."""
+    seen: float = 0.25
+    """The share of a class's concepts that one view of it is expected to show."""
+    blur: tuple[float, float] = (0.4, 1.0)
+    """In cells, the Gaussian means over an object's lead, and over the matches with the classes and the background."""
+    floors: tuple[float, float] = (0.4, 0.55)
+    """The least match of a cell that starts an object, and of its other cells as a share of the start's."""
+    lead: tuple[float, float] = (0.05, 0.4)
+    """The background may match a cell of the object better by lead[0] + lead[1] x (1 - the object's best match): its
+    concepts also cover windows, and an occluder lowers the matches of visible cells too."""
+    class_tolerance: float = 0.15
+    """A cell can join an object whose class matches it this much worse than the best class does."""
+    known_background: float = 0.6
+    """A cell that is not object is occluder if it matches the background less than this."""
+    gap: float = 1.5
+    """Two pieces are one object if at most this many cells of background lie between them."""
+    drop: tuple[float, float] = (0.42, 0.7)
+    """Touching objects are parted where their cells' places fall by drop[0] + drop[1] x the share of occluder there.
+    Each visible piece of a hidden object looks a little like a whole one."""
+    drop_explains: float = 0.1
+    """The least share of the places' variance about one ramp that such a fall must explain."""
+    halo: float = 0.2
+    """A box leaves out cells with less than this share of the object's best lead, which are mostly background."""
+    band: float = 0.4
+    """How far beyond a box's side an occluder is looked for."""
+    outer_place: float = 0.3
+    """The place that the outer tenth of a whole object's cells reaches. A hidden side moves out by what is missing."""
+    trace: tuple[float, float] = (0.25, 1.5)
+    """An occluder's cells keep a trace of what they hide, so that side moves by trace[1] x (match - trace[0]) more."""
+    log_odds: tuple[float, float, float] = (2.2, 6.5, 0.7)
+    """That a box is right: an intercept, and the weights of its crop's familiarity and of its log strength."""
+    usual_level: float = 0.85
+    """The familiarity that stands for the level of a model which had too few images to measure one."""
+    scene_gain: tuple[float, float, float] = (-0.06, 0.6, 0.15)
+    """A photo is cropped to its object if that makes it this much more familiar: in any case, for each share of the
+    photo that could be an occluder, and if the rest matches the classes too."""
+
+
+FITTING, READING, FINDING = Fitting(), Reading(), Finding()
+
+
+def tuning() -> dict[str, Any]:
+    """What a new model stores."""
+    return {"fitting": asdict(FITTING), "reading": asdict(READING), "finding": asdict(FINDING)}
