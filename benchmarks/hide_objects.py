@@ -1,9 +1,9 @@
 """Hide 40 to 60 % of each boxed object in whole photos behind `occlude`'s cut-outs.
 
-Usage: hide_objects.py LIST CUTOUTS OUT [SEED]. OUT gets the photos of LIST under the same names, and a copy of LIST.
+Usage: hide_objects.py LIST CUTOUTS OUT [SEED]. OUT is a new folder, which gets the photos and their boxes.csv.
 """
 
-import shutil
+import csv
 import sys
 from functools import partial
 from pathlib import Path
@@ -42,11 +42,15 @@ def hidden(
 def main(listed: str, occluders: str, out: str, seed: str = "0") -> None:
     random, data = np.random.default_rng(int(seed)), open_images(listed, Reading(), "hiding")
     cutouts = load_cutouts(open_images(occluders, Reading(), "hiding"), data.index.classes, 224, random)
-    for path, rows in objects_by_photo(data).items():
-        (target := Path(out, rows[0].name)).parent.mkdir(parents=True, exist_ok=True)
-        boxes = np.array([row.box for row in rows], int)
-        Image.fromarray(hidden(Image.open(path).convert("RGB"), boxes, cutouts, random)).save(target, quality=95)
-    shutil.copy(listed, out)
+    Path(out).mkdir(parents=True)
+    table: list[list] = [["path", "label", "xmin", "ymin", "xmax", "ymax"]]
+    for number, (path, rows) in enumerate(objects_by_photo(data).items()):
+        name, boxes = f"{number:06}.jpg", np.array([row.box for row in rows], int)
+        photo = hidden(Image.open(path).convert("RGB"), boxes, cutouts, random)
+        Image.fromarray(photo).save(Path(out, name), quality=95)
+        table += [[name, row.label, *box] for row, box in zip(rows, boxes)]
+    with open(Path(out, "boxes.csv"), "w", newline="") as file:
+        csv.writer(file).writerows(table)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ $(OUT)/clean.tsv: $(OUT)/scenes.csv $(MODELS)
 	$(CBCTOOL) evaluate $< --no-crop $(MODELS:%=-m %) -o $@
 
 $(OUT)/hidden-%/boxes.csv:
+	rm -rf $(OUT)/hidden-$*
 	$(PYTHON) $(HERE)hide_objects.py $(DATA)/scenes/boxes.csv $(DATA)/voc-sample $(@D) $*
 
 $(OUT)/hidden-%.tsv: $(OUT)/hidden-%/boxes.csv $(OUT)/compnet.h5
