@@ -4,17 +4,12 @@
 # IMAGENET=... and CUB=... to repeat them at their scale.
 
 IMAGENET ?= $(DATA)/imagenet100
-CUB      ?= $(DATA)/cub25
-SEEDS    ?= 0 1 2
 OUT      ?= build/graphs
-CBCTOOL  ?= cbctool
-PYTHON   ?= python
-HERE     := $(dir $(lastword $(MAKEFILE_LIST)))
-PRESETS  := $(HERE)presets
 
-.DELETE_ON_ERROR:
-.SECONDARY:
-.SECONDEXPANSION:
+include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
+PRESETS := $(HERE)presets
+
+.DEFAULT_GOAL := imagenet
 .PHONY: imagenet controls cub paper heads
 
 # A study is a folder DATASET-BACKBONE.
@@ -34,11 +29,6 @@ $(OUT)/cub-%/features.h5:
 	@mkdir -p $(@D)
 	$(CBCTOOL) extract-features $(CUB) --backbone $* -o $@
 
-define seeded
-$(OUT)/%/$(1)-$(2).h5: $(OUT)/%/features.h5
-	$(CBCTOOL) train $$< --head $(1) $(if $(filter compnet,$(1)),--fresh) --seed $(2) -o $$@
-endef
-$(foreach head,cbc compnet linear,$(foreach seed,$(SEEDS),$(eval $(call seeded,$(head),$(seed)))))
 each = $(SEEDS:%=$(OUT)/$*/$(1)-%.h5)
 
 $(OUT)/%/accuracy.tsv: $(OUT)/%/features.h5 $$(call each,cbc) $$(call each,linear)

@@ -5,15 +5,11 @@
 DATA    ?= data
 SETS    ?= waterbirds waterbirds-base logo cub25 tiles places overlapped imagenet100 vehicles textures off_centre lacking
 HEADS   ?= linear cbc compnet
-SEEDS   ?= 0 1 2
 OUT     ?= build/scoreboard
-CBCTOOL ?= cbctool
-PYTHON  ?= python
-HERE    := $(dir $(lastword $(MAKEFILE_LIST)))
 
-.DELETE_ON_ERROR:
-.SECONDARY:
-.SECONDEXPANSION:
+include $(dir $(lastword $(MAKEFILE_LIST)))common.mk
+
+.DEFAULT_GOAL := scoreboard
 .PHONY: scoreboard
 
 scoreboard: $(foreach set,$(SETS),$(foreach head,$(HEADS),$(SEEDS:%=$(OUT)/$(set)/$(head)-%.json)) $(OUT)/$(set)/probe.json)
@@ -23,7 +19,7 @@ scoreboard: $(foreach set,$(SETS),$(foreach head,$(HEADS),$(SEEDS:%=$(OUT)/$(set
 waterbirds_INPUT      := $(DATA)/waterbirds/list.csv
 waterbirds-base_INPUT := $(DATA)/waterbirds/list.csv --backbone dinov2-base
 logo_INPUT            := $(DATA)/logo/list.csv
-cub25_INPUT           := $(OUT)/cub25.csv
+cub25_INPUT           := $(OUT)/whole.csv
 tiles_INPUT           := $(DATA)/tiles
 places_INPUT          := $(DATA)/places
 overlapped_INPUT      := $(DATA)/overlapped/list.csv
@@ -33,11 +29,6 @@ textures_INPUT        := $(OUT)/controls/textures --size 112
 off_centre_INPUT      := $(OUT)/controls/off_centre --size 168
 lacking_INPUT         := $(OUT)/controls/lacking --size 168
 test = $(OUT)/$(1)/$(if $(filter vehicles,$(1)),grid,features).h5
-
-$(OUT)/cub25.csv:
-	@mkdir -p $(@D)
-	paste -d ' ' $(DATA)/cub25/images.txt $(DATA)/cub25/train_test_split.txt | awk 'BEGIN { print "path,label,split" } \
-	    { split($$2, name, "/"); print "$(abspath $(DATA))/cub25/images/" $$2 "," name[1] "," ($$4 == 1 ? "train" : "test") }' > $@
 
 $(addprefix $(OUT)/controls/,textures off_centre lacking) &:
 	$(PYTHON) $(HERE)controls.py $(DATA) $(OUT)/controls
@@ -53,11 +44,8 @@ $(OUT)/vehicles/grid.h5: $(OUT)/vehicles/features.h5
 $(OUT)/%/probe.json: $(OUT)/%/features.h5 $$(call test,$$*)
 	$(PYTHON) $(HERE)scoreboard.py probe $+ > $@
 
-define seeded
-$(OUT)/%/$(1)-$(2).h5: $(OUT)/%/features.h5
-	$(CBCTOOL) train $$< --head $(1) $(if $(filter compnet,$(1)),--fresh) --seed $(2) -o $$@
-
+define scored
 $(OUT)/%/$(1)-$(2).json: $(OUT)/%/$(1)-$(2).h5 $$$$(call test,$$$$*)
 	$(CBCTOOL) evaluate $$(lastword $$^) -m $$< --json -o $$@
 endef
-$(foreach head,$(HEADS),$(foreach seed,$(SEEDS),$(eval $(call seeded,$(head),$(seed)))))
+$(foreach head,$(HEADS),$(foreach seed,$(SEEDS),$(eval $(call scored,$(head),$(seed)))))
