@@ -85,6 +85,15 @@ def open_images(paths: Paths, reading: Reading, purpose: str, splits: tuple[str,
     return require_images(open_data(paths, reading, splits), purpose)
 
 
+def _cropped_alike(label: str, photos: list[Photo]) -> list[Photo]:
+    """In a split where most labelled photos have no box, none is cropped: the boxes only say where the object is."""
+    labelled = Counter(photo.split for photo in photos if photo.label)
+    boxed = Counter(photo.split for photo in photos if photo.box)
+    if few := {split for split in boxed if 2 * boxed[split] < labelled[split]}:
+        log.info(f"{label}: most photos have no box, so the {sum(boxed[split] for split in few)} with one stay whole")
+    return [replace(photo, crop=False) if photo.split in few else photo for photo in photos]
+
+
 def _photo_set(label: str, photos: list[Photo], reading: Reading) -> PhotoSet:
     if not photos and os.path.isfile(label):
         raise InputError(f"{label} lists no photos")
@@ -94,8 +103,7 @@ def _photo_set(label: str, photos: list[Photo], reading: Reading) -> PhotoSet:
         log.info(f"{label}: no object is annotated in {listing(empty, 3)}, which only `locate` and its score take")
     if twins := case_twins({photo.label for photo in photos if photo.label}):
         raise InputError(f"{label} has the classes {listing(twins)}, which differ only in case; merge or rename them")
-    if not reading.crop:
-        photos = [replace(photo, crop=False) for photo in photos]
+    photos = _cropped_alike(label, photos) if reading.crop else [replace(photo, crop=False) for photo in photos]
     return PhotoSet(label, with_masks(photos, reading.masks) if reading.masks else photos, reading.skip_bad)
 
 

@@ -27,7 +27,7 @@ class Reading(Options):
     )
     classes: list[str] = option([], "Take only these classes (comma-separated, or repeat the option).", metavar="NAMES")
     masks: Path | None = option(None, "Occlusion masks that mirror the image tree by stem.", metavar="DIR")
-    crop: bool = option(True, "Crop each image to its box, where the data set gives one.")
+    crop: bool = option(True, "Crop each image to its box, if half or more of its split have one.")
     skip_bad: bool = option(False, "Leave out unreadable photos, and list them, instead of stopping.")
     per_class: int | None = option(None, "Take at most N images of each class and split, the same ones every time.", 1)
 

@@ -128,9 +128,6 @@ class Workspace:
             record.add_photos(other.index)
             return self.dataset(other)
 
-        cropped = sum(map(data.source.is_cropped, range(len(data.source)))) if data.source else 0
-        if 0 < 2 * cropped < len(data.index):
-            log.warning(f"only {cropped} photos have a box to crop to; with --no-crop their boxes teach where to look")
         features, seed = self.dataset(data), self.compute.seed
         validation = features.thinned(MAX_MEASURED)
         return FitContext(features, validation, seed, groups, open_features, look, kind.parts_wanted(groups))
