@@ -5,6 +5,9 @@ from itertools import count, takewhile
 
 import numpy as np
 
+USUAL_SHARE = 0.2
+"""Five folds."""
+
 
 def rows_by_label(labels: np.ndarray, classes: int) -> list[np.ndarray]:
     """For each class, its rows in order."""

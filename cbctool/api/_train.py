@@ -42,7 +42,7 @@ def _model_to_continue(path: StrPath | None, options: TrainOptions) -> ModelReco
     record = read_model(path)
     if record.head != head:
         raise InputError(f"{path} has a {record.head} head; --head {head} continues a model from {command}")
-    if record.finder and record.finder["self_cropped"].any():
+    if np.any(record.finder.get("self_cropped", False)):
         raise InputError(f"{path} was fitted to crops that cbctool no longer makes; make it again with {command}")
     return record
 

@@ -18,6 +18,7 @@ from cbctool.data import photo
 from cbctool.data.images import Images, Selection, Stored, require_readable
 from cbctool.data.pairing import require_unchanged
 from cbctool.option_groups.common import Extraction
+from cbctool.parts.settings import Finding
 from cbctool.runtime.device import batch_size_for, to_device
 from cbctool.runtime.progress import track
 from cbctool.runtime.threads import prefetch
@@ -26,7 +27,6 @@ from cbctool.store.spec import FeatureSpec
 
 ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
 MAX_ASPECT = 32
-TILE_ASPECT, TILE_STEP = 2.25, 0.75
 Features = Mapping[str, Tensor]
 """Batches of feature maps (B, H, W, D), by fingerprint."""
 
@@ -38,13 +38,13 @@ def scene_lattice(side: int, aspect: float, zoom: float) -> tuple[int, int]:
     return short, round(short * aspect)
 
 
-def tiles(short: int, long: int) -> Iterator[tuple[slice, slice]]:
+def tiles(short: int, long: int, aspect: float, step: float) -> Iterator[tuple[slice, slice]]:
     """Overlapping windows along a lattice, each with the part of it that is kept: the cells nearest to its middle.
 
     A transformer mixes all that it sees, so an object in a long panorama would be lost in the rest.
     """
-    length = min(long, math.ceil(TILE_ASPECT * short))
-    starts = np.linspace(0, long - length, 1 + math.ceil((long - length) / (TILE_STEP * length))).round().astype(int)
+    length = min(long, math.ceil(aspect * short))
+    starts = np.linspace(0, long - length, 1 + math.ceil((long - length) / (step * length))).round().astype(int)
     edges = [0, *((starts[:-1] + starts[1:] + length) // 2), long]
     for start, first, last in zip(starts, edges, edges[1:]):
         yield slice(start, start + length), slice(first - start, last - start)
@@ -101,18 +101,19 @@ class FeatureExtractor(nn.Module):
         return features
 
     @torch.no_grad()
-    def of_scene(self, image: Image.Image, spec: FeatureSpec, zoom: float) -> Tensor:
+    def of_scene(self, image: Image.Image, spec: FeatureSpec, settings: Finding) -> Tensor:
         """A space's deepest layer over a whole photo, on a finer lattice of the photo's own proportions. (H, W, D)."""
         (runner,) = (one for one in self.runners if one.spec.holds(spec))
         layer, across = spec.layers[-1], image.width >= image.height
         if has_hooks(self) or not runner.takes_any_size:
             return self.of_images([image])[spec.fingerprint(layer)][0].float()
         side = spec.shapes[layer][0]
-        stride, (short, long) = round(spec.size / side), scene_lattice(side, max(image.size) / min(image.size), zoom)
+        stride = round(spec.size / side)
+        short, long = scene_lattice(side, max(image.size) / min(image.size), settings.zoom)
         size = (long * stride, short * stride) if across else (short * stride, long * stride)
         pixels = np.array(image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
         axis, kept = int(across), []
-        for window, part in tiles(short, long):
+        for window, part in tiles(short, long, settings.zoom**2, settings.tile_step):
             tile = pixels.take(range(window.start * stride, window.stop * stride), axis)
             lattice = runner.features(tile[None])[layer][0]
             kept.append(lattice[:, part] if across else lattice[part])

@@ -132,6 +132,11 @@ class Head(nn.Module, ABC):
         assert self.objects
         return self.objects
 
+    @property
+    def reach(self) -> float:
+        """`Reading.reach` as the head stores it."""
+        return float(self.settings["tuning"]["reading"]["reach"])
+
     def with_objects(self, objects: ObjectModel) -> Self:
         """Keep the model of the object, so that it is stored with the head."""
         self.objects, self.settings = objects, self.settings | objects.settings

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.folds import folds
+from cbctool.folds import USUAL_SHARE, folds
 from cbctool.locating.grouping import main_box
-from cbctool.parts.bank import MAX_A_CLASS, class_concepts
+from cbctool.parts.bank import MAX_A_CLASS, class_concepts, concepts_a_class
 from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.finder import Finder, parts_seen
 from cbctool.parts.foreground import Foreground, core_cells, object_cells
@@ -19,7 +19,8 @@ from cbctool.parts.settings import FINDING, FITTING
 from cbctool.runtime import distributed
 from cbctool.runtime.device import project, to_device
 
-MAX_CONCEPTS, MIN_CONCEPTS_A_CLASS = 4096, 8
+CONCEPTS = 512
+"""Shared out as a CompNet's are by default."""
 SAMPLED_IMAGES = 400
 MEASURED_BOXES = 100
 MEASURED_FAMILIARITIES = 1000
@@ -37,7 +38,7 @@ def _held_out_matches(
     images = data.subset(positions)
     cells, scores = object_cells(images, foreground)
     cosines, tested = torch.zeros(*scores.shape, amount), np.zeros(len(images), bool)
-    for fold in folds(images.labels, images.groups, 0.25, seed):
+    for fold in folds(images.labels, images.groups, USUAL_SHARE, seed):
         held_out = to_device(fold, data.device)
         concepts = sampled_kmeans(cells, core_cells(scores.masked_fill(held_out[:, None], -torch.inf)), amount, random)
         cosines[fold], tested = project(cells[held_out], concepts).cpu(), tested | fold
@@ -83,26 +84,25 @@ def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finde
     """Cluster each class's object cells and all background cells."""
     margin, foreground = FITTING.sure * foreground.has_background, copy.deepcopy(foreground)
     foreground.bias -= margin
-    amount = int(np.clip(MAX_CONCEPTS // data.classes, MIN_CONCEPTS_A_CLASS, FITTING.concepts))
+    amount = concepts_a_class(CONCEPTS, data.classes)
     held_out = distributed.shared_map(
         lambda label: _held_out_matches(data, label, foreground, amount, seed), range(data.classes), "Testing concepts"
     )
     images, seen, typical = zip(*held_out)
     random, (height, width, _) = np.random.default_rng(seed), data.shapes[-1]
     cells, scores = (tensor.cpu() for tensor in object_cells(data.sample(SAMPLED_IMAGES, random), foreground))
-    outside = scores <= -margin
+    outside, of_background = scores <= -margin, round(FITTING.background * CONCEPTS)
     chance = cells.mean((0, 1)).square().sum()
     matching = torch.cat([*typical, torch.ones(1)]).nanmedian().clamp_min(chance + 1e-3)
     place_weight, place_bias = fit_places(cells, scores > 0, cell_centres(height, width))
     state = {
         "concepts": class_concepts(data, foreground, -1, amount, seed),
-        "background": sampled_kmeans(cells, outside, 4 * FITTING.concepts, random) if outside.any() else cells[outside],
+        "background": sampled_kmeans(cells, outside, of_background, random) if outside.any() else cells[outside],
         "scale": torch.stack([chance, matching]),
         "place_weight": place_weight,
         "place_bias": place_bias,
         "level": torch.zeros(0),
         "extent": torch.zeros(1),
-        "self_cropped": torch.tensor([False]),
     }
     finder = Finder(FINDING, state).to(data.device)
     measured = random.permutation(sum(map(len, images)))[:MEASURED_FAMILIARITIES]
@@ -110,5 +110,6 @@ def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finde
     finder.level = _known_level(finder, data.subset(np.concatenate(images)[measured]), own)
     if outside.any():
         boxes = [main_box(finder.evidence(one)) for maps, _ in data.sample(MEASURED_BOXES, random) for one in maps[-1]]
-        finder.extent.fill_(float(np.quantile([filled_share(box, height, width) for box in boxes], FITTING.rare)))
+        filled = np.quantile([filled_share(box, height, width) for box in boxes], FITTING.rare)
+        finder.extent.fill_(min(float(filled), 1 - FINDING.outliers))
     return finder

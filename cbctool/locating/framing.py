@@ -10,16 +10,13 @@ from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.images import Images, Selection
 from cbctool.data.photo import Picture
-from cbctool.locating.grouping import Candidate, candidates, occluder_odds
-from cbctool.locating.objects import Found, judge, locate_objects
+from cbctool.locating.grouping import Candidate
+from cbctool.locating.objects import Found, grouping_of, judge, locate_objects
+from cbctool.locating.version2 import CROP_MARGIN
 from cbctool.option_groups.common import DEFAULT_MIN_PROBABILITY
 from cbctool.parts.finder import CellEvidence, Finder
-from cbctool.parts.lattice import CROP_MARGIN, WHOLE, Box, cells_under, cropped, filled_share, grown
+from cbctool.parts.lattice import WHOLE, Box, cells_under, cropped, filled_share, grown
 from cbctool.store.collection import MASKS, Batch
-
-NEARLY_ALL = 0.9  # of the frame
-SURE = 0.5
-"""The probability from which an object that shows on the model's own lattice is not looked for on a finer one."""
 
 
 @dataclass
@@ -48,7 +45,8 @@ class View:
 def _main_object(
     classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Picture, proposed: list[Candidate]
 ) -> Found | None:
-    if proposed and (found := judge(classifier, backbone, picture, proposed[0])).probability >= SURE:
+    """A finer lattice is only searched if the best object on the model's own is more likely wrong than right."""
+    if proposed and (found := judge(classifier, backbone, picture, proposed[0])).probability >= 0.5:
         return found
     return next(iter(locate_objects(classifier, backbone, picture, DEFAULT_MIN_PROBABILITY)), None)
 
@@ -63,8 +61,8 @@ def _is_scene(finder: Finder, lattice: Tensor, evidence: CellEvidence, box: Box,
     if not around.any():
         return False
     always, over_occluder, over_object = finder.settings.scene_gain
-    needed = always + over_occluder * (1 - around.mean()) * occluder_odds(evidence)[around].mean()
-    needed += over_object * (evidence.classes.max(-1)[around].mean() >= finder.settings.floors[0])
+    needed = always + over_occluder * (1 - around.mean()) * grouping_of(finder).occluder_odds(evidence)[around].mean()
+    needed += over_object * (evidence.classes.max(-1)[around].mean() >= finder.settings.floor)
     whole, cut = finder.familiarity(torch.stack([lattice, crop])).amax(1).tolist()
     return bool(cut - whole > needed)
 
@@ -93,12 +91,12 @@ def view_of(classifier: Classifier | Gate, backbone: FeatureExtractor, data: Sel
     finder, images = member.finder, data if isinstance(data, Images) else None
     if finder is None or not (finder.self_cropped or (images and view.masks is None and finder.extent > 0)):
         return view
-    limit = NEARLY_ALL if finder.self_cropped else min(float(finder.extent), NEARLY_ALL)
+    limit = float(finder.extent)
     for i, (lattice, position) in enumerate(zip(member.maps(view.features)[-1], batch.positions.tolist())):
         if (images and images.is_cropped(position)) or (batch.index.conditions[i] and not finder.self_cropped):
             continue
         evidence, shape = finder.evidence(lattice), (len(lattice), lattice.shape[1])
-        proposed = candidates(evidence)
+        proposed = grouping_of(finder).candidates(evidence)
         if proposed and filled_share(proposed[0].box, *shape) >= limit:
             continue
         if images is None:

@@ -5,22 +5,19 @@ parts from it. It is cut wherever its cells' places start again from the left or
 object begins. Each box then reaches behind the occluder, as far as the places say that the object goes on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
-from scipy.special import expit
 
 from cbctool.parts.finder import CellEvidence
 from cbctool.parts.lattice import WHOLE, Box
-from cbctool.parts.settings import Finding
 
 MAX_SEEDS = 24
-MIN_CELLS = 2
-OCCLUDER_COST = 0.02  # of a cell of background, so that the nearer of two paths is taken
-MAX_RISE = 0.05  # from the two columns or rows before a cut to the two after it
-MIN_SIDE_SHARE, MIN_SIDE_CELLS, MIN_SIDE_LINES = 0.08, 4, 2  # on each side of a cut
+Cut = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, int]]
+"""As `best_cut`."""
 
 
 class Candidate(NamedTuple):
@@ -31,145 +28,122 @@ class Candidate(NamedTuple):
     """The sum over its cells of how far the object's match leads."""
 
 
-def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+def blurred(values: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian mean over neighbouring cells. (H, W, ...) -> the same."""
     return ndimage.gaussian_filter(values, sigma, mode="nearest", axes=(0, 1))
 
 
-def _lead(match: np.ndarray, background: np.ndarray, floor: float, settings: Finding) -> np.ndarray:
-    """Above 0 where an object's concepts match better than the background's and than the floor."""
-    return _blurred(match - np.maximum(background, floor), settings.blur[0])
-
-
 def occluder_odds(evidence: CellEvidence) -> np.ndarray:
-    """Near 1 where a cell that is not object is no known background either, and near 0 where it is. (H, W)."""
-    settings = evidence.settings
-    return expit((settings.known_background - _blurred(evidence.nearest_background, settings.blur[1])) / 0.02)
+    """1 where a cell that is not object is no known background either, and otherwise 0. (H, W)."""
+    return (blurred(evidence.background, evidence.settings.blur) < evidence.settings.floor).astype(float)
 
 
 def object_lead(evidence: CellEvidence) -> np.ndarray:
-    """Above 0 in the cells of any class's object. (H, W)."""
-    settings = evidence.settings
-    return _lead(evidence.classes.max(-1), evidence.background - settings.lead[0], settings.floors[0], settings)
+    """How much better a class matches than the background and than the floor: above 0 on any object. (H, W)."""
+    classes, background = (blurred(one, evidence.settings.blur) for one in (evidence.classes, evidence.background))
+    return classes.max(-1) - np.maximum(background, evidence.settings.floor)
 
 
-def _extent(cells: np.ndarray) -> tuple[slice, slice]:
+def extent(cells: np.ndarray) -> np.ndarray:
+    """The left, top, right and bottom of a mask, in cells."""
     rows, columns = ndimage.find_objects(cells.astype(int))[0]
-    return rows, columns
+    return np.array([columns.start, rows.start, columns.stop, rows.stop])
 
 
-def _strongest_piece(cells: np.ndarray, strength: np.ndarray) -> np.ndarray:
+def strongest_piece(cells: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """The connected piece of a mask whose cells' strengths have the highest sum."""
     pieces, count = ndimage.label(cells)
     return pieces == 1 + np.argmax(np.bincount(pieces.ravel(), strength.ravel(), count + 1)[1:])
 
 
-def _within_reach(start: np.ndarray, cost: np.ndarray, most: float) -> np.ndarray:
-    """The cells to which some path from `start` costs at most so much."""
-    distance = np.where(start, 0, np.inf)
-    while True:
-        nearer = np.minimum(distance, ndimage.minimum_filter(distance, 3, mode="nearest") + cost)
-        nearer[nearer > most] = np.inf
-        if np.array_equal(nearer, distance):
-            return np.isfinite(distance)
-        distance = nearer
+def falls(positions: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Least squares for place = a + b x - d [x >= cut], from cells' positions x and places along one axis.
 
-
-def _shares(members: np.ndarray) -> np.ndarray:
-    return members / members.sum(0).clip(1)
-
-
-def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray, settings: Finding) -> tuple[float, int]:
-    """The share of the residual variance that the best drop in place = a + b x - d [x >= cut] explains, and its cut.
-
-    The share is 0 if no drop is large enough. `positions` and `places` are (cells,), and `hidden` is the occluder's
-    share at each position.
+    Gives the cuts that leave two lines on each side, each one's d, and the share of the variance about the plain
+    ramp that it explains.
     """
+    cuts = np.unique(positions)[2:-1]
     ramp = np.stack([np.ones(len(positions)), positions], 1)
-    cuts = np.unique(positions)[MIN_SIDE_LINES : 1 - MIN_SIDE_LINES]
-    if len(cuts) == 0:
-        return 0.0, 0
-    steps = (positions[:, None] >= cuts).astype(float)
-    smaller_side = np.minimum(steps.sum(0), len(positions) - steps.sum(0))
-    both = np.column_stack([places, steps])
+    both = np.column_stack([places, positions[:, None] >= cuts]).astype(float)
     residuals = both - ramp @ np.linalg.lstsq(ramp, both)[0]
     unexplained, steps = residuals[:, 0], residuals[:, 1:]
     norms = np.square(steps).sum(0) + 1e-6
     drops = -(unexplained @ steps) / norms
-    needed = settings.drop[0] + settings.drop[1] * ndimage.uniform_filter1d(hidden, 3, origin=1)[cuts]
-    before, after = (_shares((positions[:, None] - cuts + shift) // 2 == 0) for shift in (2, 0))
-    rises = places @ (after - before) > MAX_RISE  # a ramp that merely levels off fits a drop too
-    allowed = ~rises & (drops > needed) & (smaller_side >= max(MIN_SIDE_CELLS, MIN_SIDE_SHARE * len(positions)))
-    explained = allowed * np.square(drops) * norms / (unexplained @ unexplained + 1e-9)
-    return float(explained.max()), int(cuts[explained.argmax()])
+    return cuts, drops, np.square(drops) * norms / (unexplained @ unexplained + 1e-9)
 
 
-def _separated(cells: np.ndarray, places: np.ndarray, occluder: np.ndarray, settings: Finding) -> Iterator[np.ndarray]:
+def best_cut(positions: np.ndarray, places: np.ndarray, hidden: np.ndarray, least: float) -> tuple[float, int]:
+    """The share of variance that the best of the `falls` explains, and its cut. Both are 0 if none is large enough.
+
+    Each visible piece of a hidden object looks a little like a whole one. So a fall must be above
+    least x (1 + the occluder's shares, `hidden`, of the two lines beside the cut).
+    """
+    cuts, drops, explained = falls(positions, places)
+    is_large = drops > least * (1 + hidden[cuts - 1] + hidden[cuts])
+    return max(zip(explained[is_large].tolist(), cuts[is_large].tolist()), default=(0.0, 0))
+
+
+def separated(cells: np.ndarray, places: np.ndarray, occluder: np.ndarray, cut_of: Cut) -> Iterator[np.ndarray]:
     """A mask for each of the objects that touch in a mask."""
-    grids, (rows, columns) = np.indices(cells.shape)[::-1], _extent(cells)  # x, y
-    hidden = occluder[rows].mean(0), occluder[:, columns].mean(1)
-    explained, cut, axis = max(
-        (*best_cut(grids[i][cells], places[cells][:, i], hidden[i], settings), i) for i in range(2)
-    )
-    if explained < settings.drop_explains:
+    grids, (left, top, right, bottom) = np.indices(cells.shape)[::-1], extent(cells)  # x, y
+    hidden = occluder[top:bottom].mean(0), occluder[:, left:right].mean(1)
+    explained, cut, axis = max((*cut_of(grids[i][cells], places[cells][:, i], hidden[i]), i) for i in range(2))
+    if not explained:
         yield cells
         return
     beyond = grids[axis] >= cut
-    yield from _separated(cells & ~beyond, places, occluder, settings)
-    yield from _separated(cells & beyond, places, occluder, settings)
+    yield from separated(cells & ~beyond, places, occluder, cut_of)
+    yield from separated(cells & beyond, places, occluder, cut_of)
 
 
-def _whole_box(
-    cells: np.ndarray, places: np.ndarray, match: np.ndarray, occluder: np.ndarray, settings: Finding
-) -> Box:
-    """The cells' box, with each side that an occluder borders moved out by how much of the object is missing there."""
-    (rows, columns), frame = _extent(cells), np.tile(cells.shape[::-1], 2)
-    left, top, right, bottom = box = np.array([columns.start, rows.start, columns.stop, rows.stop])
-    sides = np.tile(box[2:] - box[:2], 2)
-    across, down = np.ceil(settings.band * sides[:2]).astype(int)
+def beside(box: np.ndarray, values: np.ndarray, width: float) -> np.ndarray:
+    """The mean of a map beyond each side of a box in cells, over a band that is this share of the box wide. (4,)."""
+    left, top, right, bottom = box
+    across, down = np.ceil(width * (box[2:] - box[:2])).astype(int)
     bands = [
-        np.s_[rows, max(0, left - across) : left],
-        np.s_[max(0, top - down) : top, columns],
-        np.s_[rows, right : right + across],
-        np.s_[bottom : bottom + down, columns],
+        values[top:bottom, max(0, left - across) : left],
+        values[max(0, top - down) : top, left:right],
+        values[top:bottom, right : right + across],
+        values[bottom : bottom + down, left:right],
     ]
-    bordered, trace = (
-        np.array([one[band].sum() / max(1, one[band].size) for band in bands]) for one in (occluder, match)
-    )
-    lowest, highest = np.quantile(places[cells], [0.1, 0.9], axis=0)
-    missing = np.concatenate([settings.outer_place + lowest, settings.outer_place - highest]).clip(0, 0.5)
-    room = np.minimum(sides, np.concatenate([box[:2], frame[2:] - box[2:]]))
-    reach = room * bordered * (missing + settings.trace[1] * (trace - settings.trace[0]).clip(0))
-    return tuple(((box + reach * [-1, -1, 1, 1]) / frame).clip(0, 1).tolist())
+    return np.array([band.sum() / max(1, band.size) for band in bands])
+
+
+def moved_out(box: np.ndarray, reach: np.ndarray, shape: tuple[int, ...]) -> Box:
+    """A box in cells, with each side moved out by so many, as shares of a lattice."""
+    return tuple(((box + reach * [-1, -1, 1, 1]) / np.tile(shape[::-1], 2)).clip(0, 1).tolist())
+
+
+def _whole_box(cells: np.ndarray, places: np.ndarray, occluder: np.ndarray, outliers: float) -> Box:
+    """The cells' box, with each side that an occluder borders moved out by how much of the object is missing there."""
+    box = extent(cells)
+    lowest, highest = np.quantile(places[cells], [outliers, 1 - outliers], axis=0)
+    missing = np.concatenate([0.5 + lowest, 0.5 - highest]).clip(0)
+    sides = np.tile(box[2:] - box[:2], 2)
+    return moved_out(box, sides * beside(box, occluder, 0.5) * missing, cells.shape)
 
 
 def candidates(evidence: CellEvidence) -> list[Candidate]:
     """What may be the objects of an image, the strongest first."""
-    settings = evidence.settings
-    lead, occluder, smooth = (
-        object_lead(evidence),
-        occluder_odds(evidence),
-        _blurred(evidence.classes, settings.blur[1]),
-    )
-    best, free, found = evidence.classes.max(-1), np.ones(lead.shape, bool), []
+    settings, lead, occluder = evidence.settings, object_lead(evidence), occluder_odds(evidence)
+    classes, background = (blurred(one, settings.blur) for one in (evidence.classes, evidence.background))
+    free, found = np.ones(lead.shape, bool), []
     for _ in range(MAX_SEEDS):
-        if not (free & (lead > 0)).any() or (seed := _strongest_piece(free & (lead > 0), lead)).sum() < MIN_CELLS:
+        if not (free & (lead > 0)).any():
             break
-        label = (lead[seed] @ evidence.classes[seed]).argmax()
-        match = evidence.classes[..., label]
-        peak = float(np.quantile(match[seed], 0.8))
-        background = evidence.background - settings.lead[0] - settings.lead[1] * max(0, 1 - peak)
-        own_lead = _lead(match, background, settings.floors[1] * min(peak, 1.1), settings)
-        of_class = free & (own_lead > 0) & (smooth[..., label] > smooth.max(-1) - settings.class_tolerance)
+        seed = strongest_piece(free & (lead > 0), lead)
+        match = classes[..., (lead[seed] @ classes[seed]).argmax()]
+        peak = np.quantile(match[seed], 1 - settings.outliers)
+        of_class = free & (match > np.maximum(background, settings.share * peak))
         if not (of_class & seed).any():
             free &= ~seed
             continue
-        cost = np.where(of_class, 0, 1 - occluder + OCCLUDER_COST)
-        joined = of_class & _within_reach(_strongest_piece(of_class, lead * seed), cost, settings.gap)
-        free &= ~joined
+        passable = ndimage.binary_dilation(of_class) | (occluder > 0)
+        joined = of_class & strongest_piece(passable, lead * (seed & of_class))
+        free &= ~ndimage.binary_dilation(joined)  # or its weak rim would seed another object
         around = occluder * ~of_class
-        for cells in _separated(joined, evidence.places, around, settings):
-            clear = cells & (own_lead > settings.halo * np.quantile(own_lead[cells], 0.9))
-            box = _whole_box(clear, evidence.places, best, around, settings)
+        for cells in separated(joined, evidence.places, around, partial(best_cut, least=settings.drop)):
+            box = _whole_box(cells, evidence.places, around, settings.outliers)
             found.append(Candidate(box, float(lead[cells].clip(0).sum())))
     return sorted((one for one in found if one.strength > 0), key=lambda one: -one.strength)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,12 @@ from torch import Tensor
 from cbctool.backbones.pipeline import FeatureExtractor, Features
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.photo import Picture
-from cbctool.locating.grouping import Candidate, candidates, object_lead, occluder_odds
-from cbctool.parts.finder import CellEvidence, Finder
-from cbctool.parts.lattice import Box
+from cbctool.locating import grouping, version2
+from cbctool.locating.grouping import Candidate
+from cbctool.parts.finder import Finder
+from cbctool.parts.lattice import Box, area
 
-MIN_STRENGTH = 0.001  # of the cells of the model's own lattice
 MAX_OBJECTS = 50
-CONTAINED = 0.8
-"""A box that has this share of itself inside a likelier one of its class is a piece of that object."""
 
 
 @dataclass(frozen=True)
@@ -45,22 +44,28 @@ class Found:
         return {"label": classes[self.label], "probability": self.probability, "box": box, "hidden": self.hidden}
 
 
+def grouping_of(finder: Finder) -> ModuleType:
+    """The module that makes objects of this finder's cells."""
+    return version2 if finder.is_version_2 else grouping
+
+
 def object_probability(finder: Finder, maps: Tensor, strength: float) -> float:
     """That a box is right, from how far its crop (1, H, W, D) is above the known level, and its strength a cell."""
     intercept, for_familiarity, for_strength = finder.settings.log_odds
-    level = float(finder.level) if len(finder.level) else finder.settings.usual_level
+    level = float(finder.level) if len(finder.level) else finder.settings.floor
     familiarity = float(finder.familiarity(maps).max()) - level
     return float(expit(intercept + for_familiarity * familiarity + for_strength * math.log(strength)))
 
 
-def _unexplained(evidence: CellEvidence) -> np.ndarray:
+def _unexplained(finder: Finder, lattice: Tensor) -> np.ndarray:
     """An occlusion map for a head that has none: above 0 where a cell is neither object nor known background."""
-    return np.where(object_lead(evidence) > 0, 0, occluder_odds(evidence)) - 0.5
+    evidence, rules = finder.evidence(lattice), grouping_of(finder)
+    return np.where(rules.object_lead(evidence) > 0, 0, rules.occluder_odds(evidence)) - 0.5
 
 
-def _contained(inner: Box, outer: Box) -> bool:
+def _share_inside(inner: Box, outer: Box) -> float:
     overlap = (np.minimum(inner[2:], outer[2:]) - np.maximum(inner[:2], outer[:2])).clip(0)
-    return bool(overlap.prod() >= CONTAINED * np.subtract(inner[2:], inner[:2]).prod())
+    return float(overlap.prod()) / area(inner)
 
 
 @torch.no_grad()
@@ -72,10 +77,8 @@ def judge(classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Pi
     prediction, maps = classifier(features), member.maps(features)[-1]
     best = prediction.probabilities[0].max(0)
     probability = float(best.values) * object_probability(finder, maps, candidate.strength / maps[0, ..., 0].numel())
-    if prediction.occlusion is None:
-        occlusion = _unexplained(finder.evidence(maps[0]))
-    else:
-        occlusion = prediction.occlusion[0].cpu().numpy()
+    hidden = prediction.occlusion
+    occlusion = _unexplained(finder, maps[0]) if hidden is None else hidden[0].cpu().numpy()
     return Found(candidate.box, int(best.indices), probability, occlusion, features)
 
 
@@ -86,13 +89,14 @@ def locate_objects(
     member = classifier.members[-1]
     (spec,) = member.record.specs()
     assert member.finder
-    least = MIN_STRENGTH * math.prod(spec.shapes[spec.layers[-1]][:2])
-    scene = backbone.of_scene(picture.rgb, spec, member.finder.settings.zoom)
-    proposed = candidates(member.finder.evidence(scene))[:MAX_OBJECTS]
+    finder, settings = member.finder, member.finder.settings
+    least = settings.weakest * math.prod(spec.shapes[spec.layers[-1]][:2])
+    scene = backbone.of_scene(picture.rgb, spec, settings)
+    proposed = grouping_of(finder).candidates(finder.evidence(scene))[:MAX_OBJECTS]
     judged = [judge(classifier, backbone, picture, one) for one in proposed if one.strength >= least]
     kept: list[Found] = []
     for one in sorted(judged, key=lambda one: -one.probability):
-        is_piece = any(other.label == one.label and _contained(one.box, other.box) for other in kept)
-        if one.probability >= threshold and not is_piece:
+        inside = (_share_inside(one.box, other.box) for other in kept if other.label == one.label)
+        if one.probability >= threshold and max(inside, default=0) < settings.contained:
             kept.append(one)
     return kept

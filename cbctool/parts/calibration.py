@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.folds import folds
-from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.folds import USUAL_SHARE, folds
+from cbctool.parts.dataset import FeatureDataset, balancing_weights, thinned
 from cbctool.parts.linalg import discriminant
 from cbctool.runtime import distributed
 from cbctool.runtime.device import CPU, blocks
@@ -62,11 +62,11 @@ def held_out_predictions(
     likeliest, of_label = np.full(len(labels), -1), np.zeros(len(labels))
     fitted = [
         (np.flatnonzero(fold), discriminant(vectors[~fold], targets[~fold], classes))
-        for fold in folds(labels, groups, 0.2, seed)
+        for fold in folds(labels, groups, USUAL_SHARE, seed)
     ]
     if not fitted:
         return likeliest, of_label
-    some = [(rows[:: len(labels) // MAX_CALIBRATING + 1], model) for rows, model in fitted]
+    some = [(thinned(rows, MAX_CALIBRATING // len(fitted)), model) for rows, model in fitted]
     scores = torch.cat([F.linear(vectors[rows], *model) for rows, model in some])
     temperature, _ = calibrate(scores, np.concatenate([labels[rows] for rows, _ in some]))
     for held_out, model in fitted:

@@ -1,21 +1,29 @@
 """What fitting needs from training data, wherever that is kept."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cbctool.folds import rows_by_label
 from cbctool.runtime import distributed
 from cbctool.runtime.device import normalize_, to_device
 from cbctool.runtime.progress import track
 
 Maps = Sequence[Tensor]
 """For each layer, the deepest last, a batch of feature maps (B, H, W, D)."""
+Rows = TypeVar("Rows", Tensor, np.ndarray)
 VECTORS_AN_IMAGE = 16
+
+
+def thinned(rows: Rows, most: int) -> Rows:
+    """At most this many of the rows, evenly spaced."""
+    return rows[:: max(1, math.ceil(len(rows) / most))]
 
 
 def balancing_weights(labels: np.ndarray) -> np.ndarray:
@@ -109,7 +117,7 @@ class FeatureDataset(ABC):
 
     def thinned(self, most: int) -> Self:
         """At most this many of the images, evenly spaced."""
-        return self.subset(slice(None, None, max(1, -(-len(self) // most))))
+        return self.subset(thinned(np.arange(len(self)), most))
 
     def sample(self, most: int, random: np.random.Generator) -> Self:
         """At most this many of the images, in random order."""
@@ -122,7 +130,7 @@ class FeatureDataset(ABC):
     def balanced(self, most_a_class: int, seed: int) -> Self:
         """A random sample with at most this many images of each class, in order."""
         random = np.random.default_rng(seed)
-        members = (np.flatnonzero(self.labels == label) for label in range(self.classes))
+        members = rows_by_label(self.labels, self.classes)
         return self.subset(np.sort(np.concatenate([random.permutation(own)[:most_a_class] for own in members])))
 
     @torch.no_grad()

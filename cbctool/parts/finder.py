@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from cbctool.parts.settings import Finding
 from cbctool.runtime.device import project
 
-BUFFERS = ("concepts", "background", "scale", "place_weight", "place_bias", "level", "extent", "self_cropped")
+BUFFERS = ("concepts", "background", "scale", "place_weight", "place_bias", "level", "extent")
 
 
 class CellEvidence(NamedTuple):
@@ -23,7 +23,7 @@ class CellEvidence(NamedTuple):
 
     classes: np.ndarray  # (H, W, C): the soft maximum of the matches with each class's concepts
     background: np.ndarray  # (H, W): likewise with the background's
-    nearest_background: np.ndarray  # (H, W): the best of those
+    nearest_background: np.ndarray  # (H, W): the best of those, which only version 2 reads
     places: np.ndarray  # (H, W, 2): where in its object the cell lies, from -0.5 at the left or top to 0.5
     settings: Finding
 
@@ -48,11 +48,11 @@ class Finder(nn.Module):
     place_bias: Tensor  # (2,)
     level: Tensor  # (1,): the familiarity from which an image is known; empty if no image could be held out
     extent: Tensor  # (1,): the share of the frame that nearly every training image's object filled
-    self_cropped: Tensor  # (1,): whether it was fitted to crops of the objects that it found, as version 2 could be
 
     def __init__(self, settings: Finding, state: dict[str, Tensor]) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.is_version_2 = settings, "self_cropped" in state
+        self.self_cropped = self.is_version_2 and bool(state["self_cropped"])  # fitted to crops that it made itself
         for name in BUFFERS:
             self.register_buffer(name, state[name])
 

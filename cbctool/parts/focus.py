@@ -1,7 +1,6 @@
-"""Where on the object the classes' parts lie.
+"""Where the parts lie in pictures that have no object: on a small defect, a sticker, or something in a corner.
 
-The foreground takes in every thing in a photo: the rider with the bicycle, or all of a tile with its small defect. The
-focus narrows that to the things which the classes are about. It never widens it, so it cannot take in the surroundings.
+Here, and only here, the labels have a say, since the whole picture counts anyway.
 Shapes: N images of P cells of D numbers.
 """
 
@@ -13,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cbctool.parts.dataset import FeatureDataset
-from cbctool.parts.foreground import Foreground, discriminants, sample_cells
+from cbctool.parts.foreground import Foreground, discriminants
 from cbctool.parts.linalg import scatter_of, whitening
 from cbctool.parts.settings import FITTING
 from cbctool.runtime.device import project, to_device
@@ -40,3 +39,21 @@ def unusual(cells: Tensor) -> Tensor:
     """Each cell's squared Mahalanobis distance from what its image and its place lead one to expect. (N, P)."""
     residuals = cells - cells.mean(0) - cells.mean(1, keepdim=True) + cells.mean((0, 1))
     return project(residuals, whitening(scatter_of(residuals), FITTING.shrinkage)).square().sum(-1)
+
+
+@torch.no_grad()
+def fit_focus(data: FeatureDataset, foreground: Foreground, seed: int) -> Foreground:
+    """The discriminant that is seeded from each image's most telling and unusual cells, or else the `foreground`."""
+    random = np.random.default_rng(seed)
+    classes = random.permutation(data.classes)[:SAMPLED_CLASSES]
+    sample = data.subset(np.isin(data.labels, classes)).balanced(SAMPLED_A_CLASS, seed)
+    cells, _ = foreground.cells_of(sample)
+    criteria = torch.stack([telling(cells, sample.labels, random), unusual(cells)])
+    merit = F.normalize(criteria - criteria.mean(2, keepdim=True), dim=2).sum(0)
+    best = merit.topk(int(FITTING.least * cells.shape[1]) + 1).indices
+    inside = torch.zeros_like(merit).scatter_(1, best, 1) > 0
+    splits = list(islice(discriminants(cells, inside, ~inside), FITTING.rounds[0]))
+    if not splits:
+        return foreground
+    weight, bias = splits[-1]
+    return Foreground({"centre": foreground.centre, "weight": weight, "bias": bias})

@@ -27,7 +27,6 @@ Source = Literal["outlines", "place", "none"]
 NO_OBJECT = "no object stands out from its surroundings"
 MAX_IMAGES, MIN_IMAGES_A_CLASS = 600, 4
 MAX_CELLS = 40_000
-MIN_OBJECT_SHARE = 0.02  # of a class's cells
 
 
 class Foreground(nn.Module):
@@ -50,6 +49,11 @@ class Foreground(nn.Module):
         cells = F.normalize(maps.flatten(1, 2) - self.centre, dim=-1)
         return cells, cells @ self.weight + self.bias
 
+    def cells_of(self, images: FeatureDataset) -> tuple[Tensor, Tensor]:
+        """`cells` for all of a small set's deepest layer."""
+        cells, scores = zip(*(self.cells(maps[-1]) for maps, _ in images))
+        return torch.cat(cells), torch.cat(scores)
+
     def forward(self, maps: Tensor) -> Tensor:
         """(B, H, W, D) -> (B, H, W)."""
         return self.cells(maps)[1].unflatten(1, maps.shape[1:3])
@@ -57,7 +61,7 @@ class Foreground(nn.Module):
 
 def core_cells(scores: Tensor) -> Tensor:
     """A mask of the cells that are well inside the object or, if a class has few such, of its likeliest."""
-    likeliest = scores.flatten().topk(math.ceil(MIN_OBJECT_SHARE * scores.numel())).values[-1]
+    likeliest = scores.flatten().topk(math.ceil(FITTING.least * scores.numel())).values[-1]
     return scores >= likeliest.clamp_max(FITTING.core)
 
 
@@ -95,12 +99,14 @@ def _sample(data: FeatureDataset, seed: int, outlined: bool) -> _Sample:
     return _Sample(images, centre, normalize_(cells.sub_(centre)), inside, outside)
 
 
-def _discriminants(sample: _Sample, outlined: bool) -> Iterator[tuple[Tensor, Tensor]]:
+def discriminants(
+    cells: Tensor, inside: Tensor, outside: Tensor, outlined: bool = False
+) -> Iterator[tuple[Tensor, Tensor]]:
     """w and b in each round, under which the two sides have mean scores of 1 and -1. It ends if a side empties.
 
-    An outline is believed, so relabelling can only shrink its inside.
+    It starts from cells (N, n, D) and two masks (N, n). An outline is believed, so relabelling only shrinks its inside.
     """
-    cells, inside, outside = sample.cells.flatten(0, 1), sample.inside.flatten(), sample.outside.flatten()
+    cells, inside, outside = cells.flatten(0, 1), inside.flatten(), outside.flatten()
     allowed = ~outside if outlined else torch.ones_like(outside)
     solve = shrunk_solver(scatter_of(cells - cells.mean(0)) / len(cells))
     while inside.any() and outside.any():
@@ -150,7 +156,8 @@ def fit_foreground(data: FeatureDataset, seed: int, look: str = "auto") -> tuple
     source: Source = "outlines" if len(outlined) else "place"
     sample = _sample(outlined if len(outlined) else data, seed, source == "outlines")
     first, last = FITTING.rounds
-    splits = [] if look == "whole" else list(islice(_discriminants(sample, source == "outlines"), last))
+    rounds = discriminants(sample.cells, sample.inside, sample.outside, source == "outlines")
+    splits = [] if look == "whole" else list(islice(rounds, last))
     objection = "--look says so" if look == "whole" else NO_OBJECT if len(splits) < last else None
     if not objection and look == "auto" and source == "place":
         objection = _objection(sample, sample.cells @ splits[first - 1][0] + splits[first - 1][1], seed)

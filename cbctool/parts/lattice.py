@@ -11,9 +11,6 @@ from torch import Tensor
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the image's width and height."""
 WHOLE: Box = (0, 0, 1, 1)
-CROP_MARGIN = 0.5
-"""Cells that are kept around an object when a lattice is cropped, so that some background remains to learn from."""
-PEAK_REACH = 0.16  # of the side
 
 
 def blur(values: Tensor, height: int, sigma: float) -> Tensor:
@@ -63,21 +60,21 @@ def cells_under(boxes: list[Box], height: int, width: int) -> np.ndarray:
     return under
 
 
-def heat_boxes(heat: Tensor) -> Tensor:
+def heat_boxes(heat: Tensor, reach: float) -> Tensor:
     """The box around each heat map's peak. (..., H, W), not negative -> (..., 4).
 
-    It is centred on the heat near the peak, and reaches half a cell and 1.5 deviations of that heat each way.
+    It is centred on the heat within `reach` of the peak, and spans half a cell and 1.5 deviations of it each way.
     """
     height, width = heat.shape[-2:]
     centres, cell = cell_centres(height, width).to(heat), heat.new_tensor([1 / width, 1 / height])
     heat = heat.flatten(-2)
     offsets = centres - centres[heat.argmax(-1)][..., None, :]  # (..., P, 2)
-    near = (offsets.abs() <= (1.01 * cell).clamp_min(PEAK_REACH)).all(-1)
+    near = (offsets.abs() <= (1.01 * cell).clamp_min(reach)).all(-1)
     weights = F.normalize(heat * near, p=1, dim=-1, eps=1e-30)
     middle = weights @ centres
-    reach = cell / 2 + 1.5 * (weights @ centres.square() - middle.square()).clamp_min(0).sqrt()
-    reach = reach.minimum(middle).minimum(1 - middle)
-    return torch.cat([middle - reach, middle + reach], -1)
+    half = cell / 2 + 1.5 * (weights @ centres.square() - middle.square()).clamp_min(0).sqrt()
+    half = half.minimum(middle).minimum(1 - middle)
+    return torch.cat([middle - half, middle + half], -1)
 
 
 def as_box(box: Tensor) -> Box:

@@ -16,7 +16,18 @@ from cbctool.parts.lattice import cell_boxes
 from cbctool.parts.settings import Reading
 from cbctool.runtime.device import project
 
-BUFFERS = ("background", "leak", "origin", "whitening", "components", "owners", "detectors", "levels")
+BUFFERS = (
+    "focus_weight",
+    "focus_bias",
+    "background",
+    "leak",
+    "origin",
+    "whitening",
+    "components",
+    "owners",
+    "detectors",
+    "levels",
+)
 
 
 def within(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
@@ -34,6 +45,8 @@ class ObjectCells(NamedTuple):
 class ObjectModel(nn.Module):
     """It reads the deepest layer. `parts.bank.fit_objects` makes one."""
 
+    focus_weight: Tensor  # (D,): the discriminant of the cells where parts lie; with an object it is the foreground's
+    focus_bias: Tensor  # (1,)
     background: Tensor  # (D,): the mean cell of the surroundings
     leak: Tensor  # (D, D): what surroundings that differ from that mean add to the object's cells
     origin: Tensor  # (D,): the mean of all parts
@@ -57,12 +70,14 @@ class ObjectModel(nn.Module):
         """What it reads, as --look would say it."""
         return "object" if self.foreground.has_background else "whole"
 
-    def handicaps(self, scores: Tensor) -> Tensor:
-        """-softness log sigmoid(edge x score), so that a cell's heat is weighted by that sigmoid."""
-        return self.reading.softness * F.softplus(-self.reading.edge * scores)
+    def handicaps(self, cells: Tensor) -> Tensor:
+        """-softness log sigmoid(edge x the focus's score), which weights a cell's heat by that sigmoid. (B, P)."""
+        return self.reading.softness * F.softplus(-self.reading.edge * (cells @ self.focus_weight + self.focus_bias))
 
     def surroundings(self, cells: Tensor, scores: Tensor) -> Tensor:
         """b: the mean cell outside the object, less `background`, which counts as one more such cell. (B, D)."""
+        if not self.foreground.has_background:
+            return torch.zeros_like(cells[:, 0])
         outside = torch.sigmoid(-self.reading.edge * scores)[:, None]
         total = outside.sum(2)
         return ((outside @ cells)[:, 0] - total * self.background) / (total + 1)
@@ -79,7 +94,7 @@ class ObjectModel(nn.Module):
         """g_p = unit((u_p - b A - origin) W). From (B, H, W, D)."""
         cells, scores = self.foreground.cells(maps)
         shift = self.surroundings(cells, scores) @ self.leak + self.origin
-        return ObjectCells(F.normalize(project(cells - shift[:, None], self.whitening), dim=-1), self.handicaps(scores))
+        return ObjectCells(F.normalize(project(cells - shift[:, None], self.whitening), dim=-1), self.handicaps(cells))
 
     def plain_cells(self, maps: Tensor) -> Tensor:
         """Unit feature vectors on the object, and zeros elsewhere. (B, H, W, D) -> (B, P, D)."""

@@ -23,28 +23,30 @@ class Fitting:
     """The foreground score above which a cell is well inside the object. The two sides have means of 1 and -1."""
     ridge: float = 2.0
     """The penalty on the regression of the object's cells on their surroundings, in mean variances."""
-    shrinkage: float = 0.2
+    shrinkage: float = 0.5
     """What whitening adds to the scatter within a class's part, in mean variances."""
     distrust: float = 10.0
     """Whitening also takes what the surroundings add for noise, with this weight on its main direction."""
     parts: int = 5
     """Parts a class."""
-    telling: float = 0.03
-    """Without an object, parts start from this share of an image's cells: the most unusual and telling."""
-    bandwidth: float = 0.15
+    least: float = 0.03
+    """The least share of a class's cells that counts as object. Without an object, the focus starts from this share."""
+    bandwidth: float = 0.2
     """A part's detector is the mode of its peaks in its class's photos, under a kernel of this width in cosine."""
-    leeway: tuple[float, float] = (1.5, 0.1)
+    leeway: tuple[float, float] = (1.75, 0.1)
     """A part is found down to this many deviations below its mean match in the photos of its own class or, if that is
     more, this share of the way down to an average cell."""
-    specific: float = 0.23
+    specific: float = 0.27
     """A part is never found below this share of the way from an average cell's cosine up to 1."""
     clear: float = 2.0
     """A CBC's class reasons on the absence of a part that it matches this many deviations worse than the owner does."""
     sure: float = 0.5
     """The finder learns the objects from the cells above this foreground score. Those below also hold things that only
     look like an object, which a scene is full of."""
-    concepts: int = 32
-    """The finder's concepts a class. The background has four times as many."""
+    concepts: tuple[int, int] = (16, 48)
+    """The fewest and the most concepts of a class's own, in a CompNet and in the finder."""
+    background: float = 0.25
+    """The background has at most this share of the number of concepts."""
     frame_penalty: float = 80.0
     """How strongly the finder's regression of a cell's place in its object ignores its place in the frame."""
     rare: float = 0.05
@@ -52,8 +54,12 @@ class Fitting:
     floors: tuple[float, float] = (0.2, 0.02)
     """A CompNet's default --floor for convolutional networks, and for transformers, in which an occluder changes the
     visible cells too."""
+    active: int = 2
+    """The most concepts that a cell of the hard CompNet shows."""
     viewpoint_gain: float = 0.05
     """A CompNet's class gets another viewpoint only if that adds this much log-likelihood a position."""
+    viewpoint_images: int = 12
+    """It also needs this many images for each."""
     inverse_ridge: float = 200.0
     """The linear head's C in scikit-learn, for vectors of unit length."""
     sharpness: float = 20.0
@@ -70,9 +76,11 @@ class Reading:
     """A cell counts as object with the weight sigmoid(edge x its foreground score)."""
     softness: float = 0.05
     """How far below the best cosine a cell still counts towards a part."""
-    unhidden: float = 0.15
+    unhidden: float = 0.25
     """A CompNet goes by its parts while at most this share of the image looks hidden, and by its mixtures from twice
     that share on."""
+    reach: float = 0.16
+    """A part's box is drawn around the heat within this share of the side from its peak."""
 
 
 @dataclass(frozen=True)
@@ -81,41 +89,30 @@ class Finding:
     shares of an object's side."""
 
     zoom: float = 1.5
-    """A scene's lattice is this many times as fine as the model's own."""
+    """A scene's lattice is this many times as fine as the model's own. Its tiles have an aspect of at most zoom^2."""
+    tile_step: float = 0.75
+    """Tiles start at most this share of their length apart."""
     sharpness: float = 15.0
     """Of the soft maximum over a class's concepts."""
     seen: float = 0.25
     """The share of a class's concepts that one view of it is expected to show."""
-    blur: tuple[float, float] = (0.4, 1.0)
-    """In cells, the Gaussian means over an object's lead, and over the matches with the classes and the background."""
-    floors: tuple[float, float] = (0.4, 0.55)
-    """The least match of a cell that starts an object, and of its other cells as a share of the start's."""
-    lead: tuple[float, float] = (0.05, 0.4)
-    """The background may match a cell of the object better by lead[0] + lead[1] x (1 - the object's best match): its
-    concepts also cover windows, and an occluder lowers the matches of visible cells too."""
-    class_tolerance: float = 0.15
-    """A cell can join an object whose class matches it this much worse than the best class does."""
-    known_background: float = 0.6
-    """A cell that is not object is occluder if it matches the background less than this."""
-    gap: float = 1.5
-    """Two pieces are one object if at most this many cells of background lie between them."""
-    drop: tuple[float, float] = (0.42, 0.7)
-    """Touching objects are parted where their cells' places fall by drop[0] + drop[1] x the share of occluder there.
-    Each visible piece of a hidden object looks a little like a whole one."""
-    drop_explains: float = 0.1
-    """The least share of the places' variance about one ramp that such a fall must explain."""
-    halo: float = 0.2
-    """A box leaves out cells with less than this share of the object's best lead, which are mostly background."""
-    band: float = 0.4
-    """How far beyond a box's side an occluder is looked for."""
-    outer_place: float = 0.3
-    """The place that the outer tenth of a whole object's cells reaches. A hidden side moves out by what is missing."""
-    trace: tuple[float, float] = (0.25, 1.5)
-    """An occluder's cells keep a trace of what they hide, so that side moves by trace[1] x (match - trace[0]) more."""
+    blur: float = 0.4
+    """In cells, the Gaussian mean over the matches."""
+    floor: float = 0.5
+    """The least match that counts: with a class it starts an object, and with the background it is no occluder."""
+    share: float = 0.7
+    """An object's other cells need this share of its peak match, since an occluder lowers all of its matches."""
+    outliers: float = 0.1
+    """The share of an object's matches or places that its peak or its ends leave out, and of a frame that is not worth
+    cropping off."""
+    drop: float = 0.5
+    """Touching objects are parted where their cells' places fall by this much."""
+    weakest: float = 0.001
+    """A piece is not classified if its strength is below this for each cell of the model's own lattice."""
+    contained: float = 0.8
+    """A box that has this share of itself inside a likelier one of its class is a piece of that object."""
     log_odds: tuple[float, float, float] = (2.2, 6.5, 0.7)
     """That a box is right: an intercept, and the weights of its crop's familiarity and of its log strength."""
-    usual_level: float = 0.85
-    """The familiarity that stands for the level of a model which had too few images to measure one."""
     scene_gain: tuple[float, float, float] = (-0.06, 0.6, 0.15)
     """A photo is cropped to its object if that makes it this much more familiar: in any case, for each share of the
     photo that could be an occluder, and if the rest matches the classes too."""

@@ -69,14 +69,18 @@ def model_from_version_1(head: str, settings: Meta, made_by: list[Meta], paramet
             layer |= {"background": 0, "own": 0, "best_share": 0.1, "dictionary": len(parameters[f"layers.{i}.mu"])}
 
 
-def model_from_version_2(head: str, settings: Meta, made_by: list[Meta]) -> None:
-    """Add, in place, the numbers that version 2 found objects with, and drop the options that it left unused."""
+def model_from_version_2(head: str, settings: Meta, made_by: list[Meta], finder: dict[str, np.ndarray]) -> None:
+    """Add, in place, the numbers that version 2 read at prediction, and drop the options that it left unused."""
     if head not in ("concepts", "gate", "imported"):
-        finding = {"zoom": 1.5, "sharpness": 15.0, "seen": 0.25, "blur": [0.4, 1.0], "floors": [0.4, 0.55]}
-        finding |= {"lead": [0.05, 0.4], "class_tolerance": 0.15, "known_background": 0.6, "gap": 1.5}
-        finding |= {"drop": [0.42, 0.7], "drop_explains": 0.1, "halo": 0.2, "band": 0.4, "outer_place": 0.3}
-        finding |= {"trace": [0.25, 1.5], "log_odds": [2.2, 6.5, 0.7], "usual_level": 0.85}
-        settings["tuning"] = {"finding": finding | {"scene_gain": [-0.06, 0.6, 0.15]}}
+        finding: Meta = {"zoom": 1.5, "tile_step": 0.75, "sharpness": 15.0, "seen": 0.25, "floor": 0.4}
+        finding |= {"weakest": 0.001, "contained": 0.8, "log_odds": [2.2, 6.5, 0.7], "scene_gain": [-0.06, 0.6, 0.15]}
+        if finder and not len(finder["level"]):  # a familiarity of 0.85 stood for the level, where now the floor does
+            finding["log_odds"][0] -= 6.5 * (0.85 - 0.4)
+        settings["tuning"] = {"reading": {"reach": 0.16}, "finding": finding}
+    if head == "compnet":
+        settings["layers"] = [layer | {"active": 2} for layer in settings["layers"]]
+    if finder:
+        finder["extent"] = np.where(finder["self_cropped"], 1, finder["extent"]).clip(0, 0.9)
     for options in (entry["options"] for entry in made_by):
         for name in {"blur", "context"} & options.keys():
             if not options[name]:

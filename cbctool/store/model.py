@@ -124,7 +124,7 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
     if artifact.version == 1:
         model_from_version_1(model.head, model.settings, model.made_by, model.parameters)
     if artifact.version <= 2:
-        model_from_version_2(model.head, model.settings, model.made_by)
+        model_from_version_2(model.head, model.settings, model.made_by, model.finder)
     for name in ARRAYS:
         if artifact.version >= ADDED_IN.get(name, 1):
             setattr(model, name, artifact.array(prefix + name))

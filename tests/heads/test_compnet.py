@@ -19,7 +19,7 @@ from cbctool.heads.compnet.likelihoods import UNSEEN, BernoulliLikelihood, VmfLi
 from cbctool.heads.compnet.mixtures import NONE, MixtureEm
 from cbctool.heads.compnet.scoring import trust_in_parts
 from cbctool.options import EmOptions, TrainOptions
-from cbctool.parts.settings import FITTING
+from cbctool.parts.settings import FITTING, tuning
 
 H, W, D, K, RHO = 3, 4, 6, 5, 0.6
 OWNER, WEIGHTS = [0, 0, 1, 2], [0.75, 0.25, 1, 1]
@@ -50,10 +50,11 @@ def network(
         "emphasis": emphasis,
         "contrast": contrast,
         "best_share": 0.1,
+        "active": 2,
         "background": K if own else 0,
         "own": own,
     }
-    return CompNet({"layers": [settings] * layers}, state).requires_grad_(False)
+    return CompNet({"layers": [settings] * layers, "tuning": tuning()}, state).requires_grad_(False)
 
 
 def naive_terms(model, image):
@@ -248,7 +249,7 @@ def test_alpha_is_the_mean_activity_and_two_halves_equal_the_whole():
 
 def test_delta_leaves_one_or_two_concepts_active():
     cosines = unit(500, 16) @ unit(64, 16).T
-    active = BernoulliLikelihood(choose_delta(cosines)).encode(cosines[:, None]).values.sum(-1)
+    active = BernoulliLikelihood(choose_delta(cosines), 2).encode(cosines[:, None]).values.sum(-1)
     assert active.max() == 2 and (active == 0).sum() == 10
 
 

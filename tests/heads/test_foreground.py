@@ -11,8 +11,10 @@ from support import InMemory, write_features
 from cbctool.classifier import load_head
 from cbctool.explain.attributions import shown_parts
 from cbctool.heads import Region
+from cbctool.parts.bank import fit_objects
 from cbctool.parts.foreground import fit_foreground
 from cbctool.parts.lattice import cell_centres, heat_boxes
+from cbctool.parts.settings import READING
 from cbctool.store.model import read_model
 
 
@@ -91,6 +93,19 @@ def test_where_only_a_mark_beside_the_object_tells_the_class_the_whole_picture_i
     assert "only the object's surroundings tell" in cbctool(f"train train.h5 --head {head} --epochs 2 -o m.h5").err
     assert cbctool("evaluate test.h5 -m m.h5 --json").json["mean_accuracy"] > 0.95
     assert "from the object alone" in cbctool(f"train train.h5 --head {head} --epochs 0 --look object -o m.h5").err
+
+
+def test_without_an_object_the_focus_is_on_what_tells_the_classes():
+    maps, labels, truth = scenes(distinct(4), 12, CORNERS)
+    objects = fit_objects(InMemory(maps, labels), 0, "whole")
+    in_focus = objects.read(maps).handicaps.view(truth.shape).numpy() < READING.softness
+    assert (objects.foreground(maps) > 0).all() and in_focus.any((1, 2)).all() and (truth[in_focus] >= 0).all()
+
+
+def test_with_an_object_labels_have_no_say_in_the_focus():
+    maps, labels, _ = scenes(distinct(4), 12)
+    true, shuffled = (fit_objects(InMemory(maps, one), 0) for one in (labels, np.roll(labels, 5)))
+    assert true.look == "object" and true.focus_weight.equal(shuffled.focus_weight)
 
 
 def test_an_object_that_is_never_in_the_middle_is_still_told(cbctool):
@@ -180,5 +195,5 @@ def test_a_box_is_centred_on_the_heat_near_its_peak():
     heat[0, 2, 5] = heat[1, 2, 5] = heat[1, 2, 6] = 1
     heat[1, 9, 19] = 0.9
     torch.testing.assert_close(
-        heat_boxes(heat), torch.tensor([[0.25, 0.2, 0.3, 0.3], [0.2375, 0.2, 0.3625, 0.3]]), atol=1e-3, rtol=0
+        heat_boxes(heat, 0.16), torch.tensor([[0.25, 0.2, 0.3, 0.3], [0.2375, 0.2, 0.3625, 0.3]]), atol=1e-3, rtol=0
     )

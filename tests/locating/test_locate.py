@@ -67,10 +67,10 @@ def test_objects_of_one_class_stay_apart_even_if_they_touch(studio, gap):
 
 def test_only_a_fall_in_the_places_cuts_an_object():
     columns, clear = np.repeat(np.arange(8), 4), np.zeros(8)
-    assert best_cut(columns, columns % 4 / 4, clear, FINDING) == (pytest.approx(1, abs=1e-3), 4)
+    assert best_cut(columns, columns % 4 / 4, clear, FINDING.drop) == (pytest.approx(1, abs=1e-3), 4)
     assert (
-        best_cut(columns, columns / 8, clear, FINDING)[0]
-        == best_cut(columns, 1.0 * (columns > 3), clear, FINDING)[0]
+        best_cut(columns, columns / 8, clear, FINDING.drop)[0]
+        == best_cut(columns, 1.0 * (columns > 3), clear, FINDING.drop)[0]
         == 0
     )
 

@@ -13,7 +13,7 @@ from support import FIXTURES, arrays_of, assert_same_arrays
 
 from cbctool import api
 from cbctool.errors import InputError
-from cbctool.parts.settings import FINDING, FITTING, READING
+from cbctool.parts.settings import FINDING, FITTING, READING, tuning
 from cbctool.runtime.files import scratch
 from cbctool.store.collection import MASKS, PIXELS, Batch, Collection, write_collection
 from cbctool.store.index import Index
@@ -202,6 +202,12 @@ def test_released_models_give_the_answers_that_they_gave_whatever_is_tuned_since
     )
     for key, theirs in expected.items():
         assert_alike(found[key], theirs)
+
+
+def test_a_model_stores_its_tuned_numbers_and_they_are_at_most_fifty(made):
+    stored = read_model(made / "cbc.h5").settings["tuning"]
+    assert stored == json.loads(json.dumps(tuning()))
+    assert sum(np.size(value) for group in stored.values() for value in group.values()) <= 50
 
 
 def test_a_compnet_that_cropped_its_photos_is_not_continued(project):

@@ -176,7 +176,7 @@ class Cbc(Head):
         detection, total = match.clamp(0, 1), (positive + negative).sum().clamp_min(1e-6)
         agreement = (detection * positive + (1 - detection) * negative) / total
         disagreement = (positive + negative) / total - agreement
-        boxes = heat_boxes(heat_maps)
+        boxes = heat_boxes(heat_maps, self.reach)
         parts = [
             Part(
                 number,

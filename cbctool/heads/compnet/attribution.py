@@ -17,13 +17,15 @@ def enlarged(maps: Tensor, shape: list[int]) -> Tensor:
     return new * (maps.sum((1, 2), keepdim=True) / new.sum((1, 2), keepdim=True)).nan_to_num(0)
 
 
-def _described(numbers: Tensor, terms: Tensor, heat: Tensor, matches: Tensor, found: Tensor) -> list[Part]:
+def _described(
+    numbers: Tensor, terms: Tensor, heat: Tensor, matches: Tensor, found: Tensor, reach: float
+) -> list[Part]:
     """Parts from each cell's term and heat for each (n, H, W). Only those that are found get a box."""
     heats = F.normalize(heat.flatten(1), p=1, eps=1e-30).view_as(heat).cpu()
     columns = (one.tolist() for one in (numbers, terms.sum((1, 2)), matches, found))
     return [
         Part(number, gain, as_box(box), match, heat=heat.numpy().copy()) if shows else Part(number, gain, None, match)
-        for number, gain, match, shows, heat, box in zip(*columns, heats, heat_boxes(heats))
+        for number, gain, match, shows, heat, box in zip(*columns, heats, heat_boxes(heats, reach))
     ]
 
 
@@ -35,10 +37,14 @@ def object_parts(objects: ObjectModel, image: Tensor, label: int, of_mixtures: T
     terms = of_parts + of_mixtures * nearest(cosines[None])[0]
     at_peak = cosines == cosines.amax((1, 2), keepdim=True)  # for a part that adds nothing
     heat = terms.abs() * (cosines != 0) + 1e-12 * at_peak
-    return _described(numbers, terms, heat, cosines.amax((1, 2)), objects.found(image)[0, numbers])
+    return _described(
+        numbers, terms, heat, cosines.amax((1, 2)), objects.found(image)[0, numbers], objects.reading.reach
+    )
 
 
-def concept_parts(output: LayerOutput, image: Tensor, labels: Tensor, gains: Tensor, first: int) -> list[Part]:
+def concept_parts(
+    output: LayerOutput, image: Tensor, labels: Tensor, gains: Tensor, first: int, reach: float
+) -> list[Part]:
     """One layer's concepts with their shares of the positions' terms (P,). One that shows nowhere gets no box.
 
     These are the parts of a model from before format version 3.
@@ -55,4 +61,4 @@ def concept_parts(output: LayerOutput, image: Tensor, labels: Tensor, gains: Ten
     terms = gains * own
     matches = cosines.T[used].gather(1, terms.abs().argmax(1, keepdim=True))[:, 0]
     terms = terms.unflatten(1, image.shape[1:3])
-    return _described(first + numbers[used], terms, terms.abs(), matches, (own & visible).any(1))
+    return _described(first + numbers[used], terms, terms.abs(), matches, (own & visible).any(1), reach)

@@ -13,7 +13,7 @@ from cbctool.parts.lattice import blur, finest, resampled
 from cbctool.runtime.device import to_device
 
 BANK = 4096  # feature vectors a layer
-AREAS = (0.2, 0.8)
+AREAS = (0.2, 0.8)  # from the least of the papers' levels of occlusion to the most
 REGION = 2.5  # the reach of a region's smoothness, in 14ths of the side
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from cbctool.folds import stratified_share
 from cbctool.heads.base import FitContext
 from cbctool.heads.compnet import mixtures
+from cbctool.heads.compnet.augmentation import AREAS
 from cbctool.heads.compnet.concepts import Concepts
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput, concept_cosines
 from cbctool.heads.compnet.likelihoods import (
@@ -33,7 +34,7 @@ MAX_CLUSTERED = 192  # images of a class; the rest join in the streaming rounds 
 STREAMING_ROUNDS = 2
 MAX_MEASURED = 200  # images, for the floor and the occlusion map's zero
 NO_FLOOR = -1e9
-BEST_SHARE = 0.2
+BEST_SHARE = round(1 - max(AREAS), 6)
 """The share of an image's cells that its occlusion map is judged against: what the heaviest occlusion leaves."""
 
 
@@ -107,7 +108,7 @@ def fit_layer(
     if options.kind == "bernoulli":
         mu = distinct(mu)
         delta = choose_delta(project(data.vectors(layer, 8192, seed), mu))
-    likelihood = VmfLikelihood(concepts.kappa) if delta is None else BernoulliLikelihood(delta)
+    likelihood = VmfLikelihood(concepts.kappa) if delta is None else BernoulliLikelihood(delta, FITTING.active)
     vocabulary = vocabulary_for(data, layer, mu, foreground, delta is None, seed)
     mu, em = vocabulary.all(), MixtureEm(likelihood, data.shapes[layer][0])
     found = distributed.shared_map(
@@ -118,6 +119,7 @@ def fit_layer(
     settings = {
         "kappa": concepts.kappa,
         "delta": delta,
+        "active": FITTING.active,
         "rho": options.rho,
         "coherence": options.coherence,
         "emphasis": options.emphasis,

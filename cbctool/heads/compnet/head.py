@@ -186,7 +186,7 @@ class CompNet(Head):
             share, counted = terms.object_share[:, 0], output.model.counted(terms.object_share[:, 0])
             gains = position_terms(output.log_ratio(terms)[:, 0], output.weights[:, 0, 0] * counted)
             gains = gains - gains * (1 - share / counted).nan_to_num(0)
-            parts += [] if self.objects else concept_parts(output, one, labels, gains, first)
+            parts += [] if self.objects else concept_parts(output, one, labels, gains, first, self.reach)
             cells += enlarged(output.lattice(gains[:, None]), shape)[0]
             shares.append(output.lattice(terms.object_share))
             first += len(output.model.mu)

@@ -49,7 +49,9 @@ class LayerModel(nn.Module):
     def __init__(self, settings: dict[str, Any], state: dict[str, Tensor]) -> None:
         super().__init__()
         self.settings, kappa, delta = settings, settings["kappa"], settings["delta"]
-        self.likelihood: Likelihood = VmfLikelihood(kappa) if delta is None else BernoulliLikelihood(delta)
+        self.likelihood: Likelihood = (
+            VmfLikelihood(kappa) if delta is None else BernoulliLikelihood(delta, settings["active"])
+        )
         self.rho, self.height, self.classes = settings["rho"], settings["height"], len(settings["mixtures"])
         self.owners = [label for label, count in enumerate(settings["mixtures"]) for _ in range(count)]
         self.background: int = settings["background"]  # the first concepts

@@ -14,7 +14,6 @@ from cbctool.heads.compnet.concepts import MIN_EXPONENT
 
 UNSEEN = 1e-3
 """The share of every distribution that is kept for concepts which its images did not show."""
-MAX_ACTIVE = 2
 INACTIVE_POSITIONS = 0.02
 MERGED = 0.999
 
@@ -63,16 +62,17 @@ class VmfLikelihood:
 
 @dataclass(frozen=True)
 class BernoulliLikelihood:
-    """b_pk = [mu_k . f_p > delta], for the two nearest concepts.
+    """b_pk = [mu_k . f_p > delta], for the `active` nearest concepts.
 
     With delta alone, sky would have dozens of active concepts and most of an object none.
     """
 
     delta: float
+    active: int
 
     def encode(self, cosines: Tensor) -> Encoding:
         """(P, B, K) cosines."""
-        best, nearest = cosines.detach().topk(min(MAX_ACTIVE, cosines.shape[-1]))
+        best, nearest = cosines.detach().topk(min(self.active, cosines.shape[-1]))
         return Encoding(torch.zeros_like(cosines).scatter_(-1, nearest, (best > self.delta).to(best)), best[..., :1])
 
     def log_likelihood(self, code: Encoding, alpha: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class BernoulliLikelihood:
 
     def uninformed(self, concepts: int) -> float:
         """As many active concepts as usual, but any of them."""
-        return min(0.5, MAX_ACTIVE / concepts)
+        return min(0.5, self.active / concepts)
 
     def shift_logits(self, alpha: Tensor, offset: Tensor) -> Tensor:
         """As for the soft model."""

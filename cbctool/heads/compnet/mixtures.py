@@ -18,7 +18,6 @@ from cbctool.parts.settings import FITTING
 from cbctool.runtime.device import to_device
 
 MAX_COMPONENTS = 8
-MIN_IMAGES = 12  # a component, when their number is chosen
 EM_ITERATIONS = 5
 
 
@@ -134,7 +133,7 @@ class MixtureEm:
             return components or 1, usual
         fitted = np.flatnonzero(~held_out)
         fit, test = (code.images(to_device(rows, code.values.device)) for rows in (fitted, np.flatnonzero(held_out)))
-        most = int(np.clip(len(fitted) // MIN_IMAGES, 1, MAX_COMPONENTS))
+        most = int(np.clip(len(fitted) // FITTING.viewpoint_images, 1, MAX_COMPONENTS))
         best_count, best_smoothing, best = 0, usual, None
         for count in [components] if components else range(1, most + 1):
             statistics = self.cluster(fit, affinity[np.ix_(fitted, fitted)], count, usual)

@@ -7,17 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cbctool.parts.bank import class_concepts
+from cbctool.parts.bank import class_concepts, concepts_a_class
 from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.foreground import Foreground, object_cells
 from cbctool.parts.linalg import SAMPLED_ITERATIONS, spherical_kmeans
 from cbctool.parts.settings import FITTING
 from cbctool.runtime.device import project
 
-MIN_A_CLASS = 16
-MAX_CONCEPTS_A_CLASS = 48
-BACKGROUND_SHARE = 0.25
-"""The background's concepts are merged until they are at most this share of those from learn-vcs."""
 SORTING_IMAGES = 200
 
 
@@ -56,8 +52,8 @@ def vocabulary_for(
     background = on_background(data, layer, mu, foreground)
     if not soft:
         return Vocabulary(torch.cat([mu[background], mu[~background]]), int(background.sum()), none)
-    amount = int(np.clip(len(mu) // data.classes, MIN_A_CLASS, MAX_CONCEPTS_A_CLASS))
-    shared, most = mu[background], math.ceil(BACKGROUND_SHARE * len(mu))
+    amount = concepts_a_class(len(mu), data.classes)
+    shared, most = mu[background], math.ceil(FITTING.background * len(mu))
     if len(shared) > most:
         shared = spherical_kmeans(shared, most, np.random.default_rng(seed), SAMPLED_ITERATIONS)
     return Vocabulary(shared, len(shared), class_concepts(data, foreground, layer, amount, seed))

@@ -11,6 +11,7 @@ from cbctool.heads.compnet.augmentation import BANK, occlude_features
 from cbctool.heads.compnet.layer import LayerOutput
 from cbctool.heads.compnet.options import CompNetLossOptions
 from cbctool.heads.objective import USUAL, Duration, Objective, Randoms, direction_rate
+from cbctool.option_groups.common import LoopOptions
 from cbctool.parts.dataset import FeatureDataset, Maps
 from cbctool.parts.settings import FITTING
 
@@ -29,8 +30,9 @@ class CompNetObjective(Objective):
         super().__init__(head, context)
         self.options = context.options(CompNetLossOptions)
         self.banks = [context.data.vectors(layer, BANK, context.seed) for layer in range(len(head.models))]
-        self.trains_parts = head.components is not None and not head.object_model.foreground.has_background
-        if self.trains_parts:  # as in a CBC, only where there are no surroundings to learn
+        is_asked = bool(context.options(LoopOptions).epochs)
+        self.trains_parts = head.components is not None and (is_asked or head.object_model.look == "whole")
+        if self.trains_parts:  # as in a CBC, by default only where there are no surroundings to learn
             self.duration = USUAL
         elif head.components is not None:
             head.components.requires_grad_(False)
