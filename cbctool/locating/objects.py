@@ -49,12 +49,18 @@ def grouping_of(finder: Finder) -> ModuleType:
     return version2 if finder.is_version_2 else grouping
 
 
-def object_probability(finder: Finder, maps: Tensor, strength: float) -> float:
-    """That a box is right, from how far its crop (1, H, W, D) is above the known level, and its strength a cell."""
+def object_probability(finder: Finder, familiarity: float, strength: float) -> float:
+    """That a box is right, from how far its crop's familiarity is above the known level, and its strength a cell."""
     intercept, for_familiarity, for_strength = finder.settings.log_odds
     level = float(finder.level) if len(finder.level) else finder.settings.floor
-    familiarity = float(finder.familiarity(maps).max()) - level
-    return float(expit(intercept + for_familiarity * familiarity + for_strength * math.log(strength)))
+    return float(expit(intercept + for_familiarity * (familiarity - level) + for_strength * math.log(strength)))
+
+
+def _is_promising(finder: Finder, strength: float, threshold: float) -> bool:
+    """Whether a candidate of this strength a cell would reach the threshold with a crop that is typical of a class."""
+    if finder.is_version_2:
+        return strength >= version2.WEAKEST
+    return object_probability(finder, 1.0, strength) >= threshold
 
 
 def _unexplained(finder: Finder, lattice: Tensor) -> np.ndarray:
@@ -76,7 +82,8 @@ def judge(classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Pi
     assert finder
     prediction, maps = classifier(features), member.maps(features)[-1]
     best = prediction.probabilities[0].max(0)
-    probability = float(best.values) * object_probability(finder, maps, candidate.strength / maps[0, ..., 0].numel())
+    familiarity, strength = float(finder.familiarity(maps).max()), candidate.strength / maps[0, ..., 0].numel()
+    probability = float(best.values) * object_probability(finder, familiarity, strength)
     hidden = prediction.occlusion
     occlusion = _unexplained(finder, maps[0]) if hidden is None else hidden[0].cpu().numpy()
     return Found(candidate.box, int(best.indices), probability, occlusion, features)
@@ -90,10 +97,11 @@ def locate_objects(
     (spec,) = member.record.specs()
     assert member.finder
     finder, settings = member.finder, member.finder.settings
-    least = settings.weakest * math.prod(spec.shapes[spec.layers[-1]][:2])
+    cells = math.prod(spec.shapes[spec.layers[-1]][:2])
     scene = backbone.of_scene(picture.rgb, spec, settings)
     proposed = grouping_of(finder).candidates(finder.evidence(scene))[:MAX_OBJECTS]
-    judged = [judge(classifier, backbone, picture, one) for one in proposed if one.strength >= least]
+    promising = [one for one in proposed if _is_promising(finder, one.strength / cells, threshold)]
+    judged = [judge(classifier, backbone, picture, one) for one in promising]
     kept: list[Found] = []
     for one in sorted(judged, key=lambda one: -one.probability):
         inside = (_share_inside(one.box, other.box) for other in kept if other.label == one.label)

@@ -13,6 +13,8 @@ from cbctool.parts.lattice import Box
 
 CROP_MARGIN = 0.5
 """Cells around its object that a CompNet which cropped its own training features kept."""
+WEAKEST = 0.001
+"""The strength, for each cell of the model's own lattice, below which a candidate is not classified."""
 
 
 def _lead(match: np.ndarray, background: np.ndarray, floor: float) -> np.ndarray:

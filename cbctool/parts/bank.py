@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from cbctool.parts.correction import correct_parts
 from cbctool.parts.dataset import FeatureDataset, Maps, thinned
 from cbctool.parts.detection import heat
 from cbctool.parts.focus import SAMPLED_A_CLASS, SAMPLED_CLASSES, fit_focus
@@ -123,6 +124,8 @@ def fit_objects(data: FeatureDataset, seed: int, look: str = "auto", parts: int 
     else:
         kinds = _kinds_in_focus(cells, scores, kind.max() + 1, random).expand(data.classes, -1, -1)
     objects.components.copy_(_fit_parts(objects, data, kinds)[objects.owners, to_device(kind, data.device)])
+    if foreground.has_background:  # otherwise the heads train them
+        correct_parts(objects, data, seed)
     return objects
 
 

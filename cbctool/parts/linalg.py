@@ -69,6 +69,12 @@ def whitening(scatter: Tensor, shrinkage: float) -> Tensor:
     return ((axes * gains / gains.mean()) @ axes.T).float().to(scatter.device)
 
 
+def row_space(vectors: Tensor) -> Tensor:
+    """The projection onto the combinations of some vectors, less directions that they hardly have. (n, D) -> (D, D)."""
+    scatter = scatter_of(vectors)
+    return shrunk_solver(scatter, 0.01)(scatter)
+
+
 def scatter_of(vectors: Tensor) -> Tensor:
     """The sum of their outer products. (..., D) -> (D, D)."""
     vectors = vectors.flatten(0, -2)

@@ -29,6 +29,8 @@ class Fitting:
     """Whitening also takes what the surroundings add for noise, with this weight on its main direction."""
     parts: int = 5
     """Parts a class."""
+    correction: float = 3.0
+    """The length of the steps that move the parts of confused classes apart."""
     least: float = 0.03
     """The least share of a class's cells that counts as object. Without an object, the focus starts from this share."""
     bandwidth: float = 0.2
@@ -107,8 +109,6 @@ class Finding:
     cropping off."""
     drop: float = 0.5
     """Touching objects are parted where their cells' places fall by this much."""
-    weakest: float = 0.001
-    """A piece is not classified if its strength is below this for each cell of the model's own lattice."""
     contained: float = 0.8
     """A box that has this share of itself inside a likelier one of its class is a piece of that object."""
     log_odds: tuple[float, float, float] = (2.2, 6.5, 0.7)

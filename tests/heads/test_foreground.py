@@ -1,5 +1,6 @@
 """Object and background, on planted features."""
 
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,9 +13,10 @@ from cbctool.classifier import load_head
 from cbctool.explain.attributions import shown_parts
 from cbctool.heads import Region
 from cbctool.parts.bank import fit_objects
+from cbctool.parts.detection import detect_pooled
 from cbctool.parts.foreground import fit_foreground
 from cbctool.parts.lattice import cell_centres, heat_boxes
-from cbctool.parts.settings import READING
+from cbctool.parts.settings import FITTING, READING
 from cbctool.store.model import read_model
 
 
@@ -93,6 +95,19 @@ def test_where_only_a_mark_beside_the_object_tells_the_class_the_whole_picture_i
     assert "only the object's surroundings tell" in cbctool(f"train train.h5 --head {head} --epochs 2 -o m.h5").err
     assert cbctool("evaluate test.h5 -m m.h5 --json").json["mean_accuracy"] > 0.95
     assert "from the object alone" in cbctool(f"train train.h5 --head {head} --epochs 0 --look object -o m.h5").err
+
+
+@pytest.mark.parametrize("length", [0.3, 3, 300])
+def test_correcting_the_parts_never_raises_the_loss_and_a_short_step_lowers_it(monkeypatch, length):
+    maps, labels, _ = scenes([[0, 1, 2, 3], [0, 1, 2, 2], [4, 5, 6, 7]], 20)
+
+    def loss(length):
+        monkeypatch.setattr("cbctool.parts.correction.FITTING", replace(FITTING, correction=length))
+        objects = fit_objects(InMemory(maps, labels), 0)
+        detections = detect_pooled(*objects.read(maps), objects.components, READING.softness)
+        return torch.nn.functional.cross_entropy(20 * detections.view(60, 3, 5).mean(2), torch.tensor(labels))
+
+    assert loss(length) < loss(0) if length < 1 else loss(length) <= loss(0)
 
 
 def test_without_an_object_the_focus_is_on_what_tells_the_classes():
