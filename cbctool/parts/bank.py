@@ -1,4 +1,4 @@
-"""Fitting the model of the object, in closed form.
+"""Fitting the model of the object: a closed form, which `parts.correction` then adjusts.
 
 Kinds of part, such as head, wing and tail, are clustered over all classes. An image's descriptor z_k is the mean of
 its cells under the heat of kind k, and a class's part is the mean descriptor of its images.

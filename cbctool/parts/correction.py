@@ -12,11 +12,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from cbctool.parts.dataset import FeatureDataset, Maps
-from cbctool.parts.detection import pooled_cosines
+from cbctool.parts.detection import image_blocks, pooled_cosines
 from cbctool.parts.linalg import row_space
 from cbctool.parts.objects import ObjectModel
 from cbctool.parts.settings import FITTING
-from cbctool.runtime.device import blocks, to_device, weighted_sums
+from cbctool.runtime.device import to_device, weighted_sums
 
 PASSES = 3
 MAX_IMAGES, MIN_A_CLASS = 4000, 10
@@ -44,12 +44,12 @@ def correct_parts(objects: ObjectModel, data: FeatureDataset, seed: int) -> None
 
     The parts stay among the combinations of themselves, so they take up no direction that only the surroundings have.
     """
-    data = data.balanced(max(MIN_A_CLASS, MAX_IMAGES // data.classes), seed)
+    data = data.shared_out(MAX_IMAGES, MIN_A_CLASS, seed)
     counts = to_device(np.bincount(data.labels, minlength=data.classes), data.device)
 
     def statistics(maps: Maps, labels: Tensor) -> list[Tensor]:
         batch = maps[-1], F.one_hot(labels, data.classes).float(), 1 / counts[labels]
-        some = blocks(len(labels), maps[-1].shape[1:3].numel() * len(objects.owners) // 4 + 1, data.device)
+        some = image_blocks(maps[-1].flatten(1, 2), len(objects.owners))
         losses, pulls = zip(*(_loss_and_pull(objects, *(one[block] for one in batch)) for block in some))
         return [torch.stack(losses).sum(), torch.stack(pulls).sum(0)]
 

@@ -133,6 +133,10 @@ class FeatureDataset(ABC):
         members = rows_by_label(self.labels, self.classes)
         return self.subset(np.sort(np.concatenate([random.permutation(own)[:most_a_class] for own in members])))
 
+    def shared_out(self, total: int, least_a_class: int, seed: int) -> Self:
+        """`balanced`, with each class's share of about so many images in all."""
+        return self.balanced(max(least_a_class, total // self.classes), seed)
+
     @torch.no_grad()
     def vectors(self, layer: int, amount: int, seed: int, part: int = 0, parts: int = 1) -> Tensor:
         """A random sample of about `amount` unit feature vectors (n, D), or one of several parts of that sample."""

@@ -28,9 +28,14 @@ def pooled_cosines(cells: Tensor, handicaps: Tensor, directions: Tensor, softnes
     return (shares * cosines).sum(1) * squared_lengths.clamp_min(1e-12).rsqrt(), shares
 
 
+def image_blocks(cells: Tensor, parts: int) -> list[slice]:
+    """A batch (B, P, ...) in blocks of so few images that memory holds one block's (P, K) cosines."""
+    return blocks(cells.shape[0], cells.shape[1] * parts // 4 + 1, cells.device)
+
+
 def in_blocks(function: Callable[..., Tensor], parts: int, *batch: Tensor) -> Tensor:
-    """A function of tensors (B, P, ...), a few images at a time, so that memory holds one block's (P, K) cosines."""
-    some = blocks(batch[0].shape[0], batch[0].shape[1] * parts // 4 + 1, batch[0].device)
+    """A function of tensors (B, P, ...), applied to each of their `image_blocks`."""
+    some = image_blocks(batch[0], parts)
     if torch.is_grad_enabled() and len(some) > 1:
         function = partial(checkpoint, function, use_reentrant=False)
     return torch.cat([function(*(tensor[block] for tensor in batch)) for block in some])

@@ -79,11 +79,7 @@ class _Sample:
 def _sample(data: FeatureDataset, seed: int, outlined: bool) -> _Sample:
     """Seeds are an outline's two sides or else, since photographers put the object there, the middle and the border."""
     is_labelled = data.labels.min() >= 0
-    images = (
-        data.balanced(max(MIN_IMAGES_A_CLASS, MAX_IMAGES // data.classes), seed)
-        if is_labelled
-        else data.thinned(MAX_IMAGES)
-    )
+    images = data.shared_out(MAX_IMAGES, MIN_IMAGES_A_CLASS, seed) if is_labelled else data.thinned(MAX_IMAGES)
     height, width, _ = data.shapes[-1]
     numbers = np.random.default_rng(seed).random((len(images), height * width)).argsort(1)
     numbers = numbers[:, : MAX_CELLS // len(images) + 1]

@@ -24,7 +24,7 @@ def summary(maps: Maps) -> Tensor:
 
 
 def _fitted_sample(context: FitContext) -> FeatureDataset:
-    return context.data.balanced(max(MIN_A_CLASS, MAX_IMAGES // context.data.classes), context.seed)
+    return context.data.shared_out(MAX_IMAGES, MIN_A_CLASS, context.seed)
 
 
 class Linear(Head):
