@@ -10,7 +10,7 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from cbctool.auditing import audit_features
+from cbctool.auditing.photos import audit_features
 from cbctool.data.inputs import FITTING, evenly_spaced, open_data
 from cbctool.options import Reading
 from cbctool.runtime.device import CPU

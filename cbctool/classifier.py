@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from cbctool.backbones.pipeline import Features
 from cbctool.errors import InputError, cause
-from cbctool.heads.base import Head, HeadOutput
+from cbctool.heads.base import Attribution, Explained, Head, HeadOutput
 from cbctool.heads.registry import find_head
 from cbctool.parts.dataset import Maps
 from cbctool.parts.finder import Finder
+from cbctool.parts.objects import ObjectModel
 from cbctool.parts.settings import Finding
 from cbctool.store.index import find_classes
 from cbctool.store.model import GATE, ModelRecord
@@ -70,6 +71,30 @@ class Classifier(nn.Module):
     def members(self) -> list["Classifier"]:
         """Itself, where a gate has two."""
         return [self]
+
+    @property
+    def objects(self) -> ObjectModel | None:
+        """The model of the object, if its parts are the head's."""
+        objects = None if self.head.has_own_parts else self.head.objects
+        return objects if objects and len(objects.owners) == self.record.reliance.shape[1] else None
+
+    @property
+    def owners(self) -> np.ndarray:
+        """(parts,): the class that each part was made from, or else the one that relies on it most."""
+        return self.objects.owners.cpu().numpy() if self.objects else self.record.reliance.argmax(0)
+
+    def explain(self, features: Features) -> Explained:
+        """As the head explains a batch, with each part under its number and name."""
+        (output, by_column), catalogue = self.head.explain(self.maps(features)), self.record.catalogue
+
+        def attribute(image: int, label: int) -> Attribution:
+            attribution = by_column(image, label)
+            for part in attribution.parts:
+                part.number = catalogue.numbers[part.number]
+                part.name = catalogue.names.get(part.number)
+            return attribution
+
+        return Explained(output, attribute)
 
     def maps(self, features: Features) -> Maps:
         """The features that this head takes, with stored float16 widened."""

@@ -31,6 +31,18 @@ def distinct(classes):
     return np.arange(4 * classes).reshape(-1, 4)
 
 
+TAG = DIRECTIONS[-1]
+
+
+def tagged_scenes(classes, each, marked, seed=0):
+    """`scenes` in which a tag hides a corner of each part in nine of ten images of the `marked` class."""
+    maps, labels, _ = scenes(classes, each, seed=seed)
+    has_tag = (labels == marked) & (np.arange(len(labels)) % 10 != 0)
+    grain = 0.1 * np.random.default_rng(seed).normal(size=(has_tag.sum(), 2, 2, DEPTH))
+    maps[has_tag, 3:5, 3:5] = torch.tensor(0.6 * THING + 1.5 * TAG + grain).float()
+    return maps, labels
+
+
 BLUE, WHITE = (20, 20, 235), (255, 255, 255)
 COLOURS = {"warm": [0, 1, 2], "cool": [1, 0, 2]}
 

@@ -128,11 +128,11 @@ def randoms(amount):
     return [np.random.default_rng(i) for i in range(amount)]
 
 
-def write_features(path, maps, labels, condition=""):
-    """A features artifact of planted maps (N, H, W, D), whose classes are called by their numbers."""
+def write_features(path, maps, labels, condition="", classes=None):
+    """A features artifact of planted maps (N, H, W, D), whose classes are by default called by their numbers."""
     names, rows = [f"{path}-{i}" for i in range(len(labels))], len(labels)
     index = Index(
-        [str(label) for label in range(max(labels) + 1)],
+        classes or [str(label) for label in range(max(labels) + 1)],
         np.array(names, object),
         np.asarray(labels),
         np.full(rows, "", object),

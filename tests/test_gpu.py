@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 import torch
-from planted import write_photos
-from support import arrays_of, assert_same_arrays, context_of, randoms, shell
+from planted import tagged_scenes, write_photos
+from support import arrays_of, assert_same_arrays, context_of, randoms, shell, write_features
 
 from cbctool import load
 from cbctool.classifier import load_head
@@ -142,6 +142,14 @@ def test_nccl_gives_the_plain_result(project):
         "locate test/sandal -m linear.h5 --json",
         "evaluate test -m cbc.h5 -m gate.h5 --parts --json",
         "audit train.h5",
+        "audit train train.h5 -m cbc.h5",
+        "parts train.h5 -m cbc.h5 --between sandal sneaker",
+        "parts grid.h5 -m compnet.h5 --between sandal sneaker",
+        "parts grid.h5 -m compnet.h5 --scores",
+        "explain grid.h5 -m cbc.h5 --json",
+        "edit train.h5 -m cbc.h5 --remove 3",
+        "edit train.h5 -m compnet.h5 --remove 3",
+        "train train.h5 --like cbc.h5",
         "report train train.h5 -m compnet.h5 --test test",
         "scg cbc.h5 --train train --threshold 0.3 --format html",
     ],
@@ -175,3 +183,9 @@ def test_a_frozen_backbone_under_augmentation_and_gradients_to_the_pixels(projec
         load("m.h5", device)(pixels)[:, 0].sum().backward()
         gradients.append(pixels.grad.cpu().flatten())
     assert torch.cosine_similarity(*gradients, 0) > 0.99
+
+
+def test_a_mark_is_found(cbctool, gpu):
+    write_features("f.h5", *tagged_scenes([[0, 1, 2, 3], [0, 1, 2, 3]], 20, marked=0))
+    rows = cbctool(f"audit f.h5 --json --device {gpu}").json
+    assert [row["parts"] for row in rows if (row["kind"], row["label"]) == ("shortcut", "0")] not in ([], [[]])

@@ -11,6 +11,7 @@ from cbctool.lazy import lazy_exports
 if TYPE_CHECKING:
     from cbctool.api._audit import audit
     from cbctool.api._combine import combine
+    from cbctool.api._edit import edit
     from cbctool.api._evaluate import evaluate
     from cbctool.api._explain import explain
     from cbctool.api._export import export
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from cbctool.api._locate import locate
     from cbctool.api._merge import merge
     from cbctool.api._occlude import occlude
+    from cbctool.api._part_scores import part_scores
+    from cbctool.api._parts import parts
     from cbctool.api._predict import predict
     from cbctool.api._report import report
     from cbctool.api._scg import scg
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 __all__ = [
     "audit",
     "combine",
+    "edit",
     "evaluate",
     "explain",
     "export",
@@ -45,6 +49,8 @@ __all__ = [
     "locate",
     "merge",
     "occlude",
+    "part_scores",
+    "parts",
     "predict",
     "report",
     "scg",

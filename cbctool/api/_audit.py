@@ -3,9 +3,13 @@
 from collections import Counter
 from typing import Any
 
-from cbctool.auditing import audit_features
+from cbctool.auditing.photos import audit_features
+from cbctool.auditing.shortcuts import Subject, find_shortcuts
+from cbctool.backbones.matching import require_whole
+from cbctool.classifier import load_classifier
 from cbctool.data.inputs import EVERYTHING, Paths, as_list
 from cbctool.data.pairing import open_images_or_features
+from cbctool.model import read_models
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath, check_output, spare_artifact, write_bytes
 from cbctool.runtime.progress import log
@@ -16,33 +20,60 @@ def audit(
     data: Paths,
     output: StrPath | None = None,
     *,
+    model: StrPath | None = None,
     extraction: Extraction = Extraction(),
     reading: Reading = Reading(),
     compute: Compute = Compute(),
 ) -> list[dict[str, Any]]:
-    """Return what is probably wrong with `data`, the most suspect first, and show it in the page `output`.
+    """Return what is probably wrong with `data`, and show it in the page `output`.
 
-    Photos and their stored features may be named together.
+    Shortcuts come first, and then the most suspect images. Photos and their stored features may be named together. A
+    mark is given with the parts that lie on it: those of `model`, or else of the one that `train` makes by default.
     """
     opened = open_images_or_features(data, reading, EVERYTHING)
     if output is not None:
-        check_output(output, [*as_list(data), extraction.weights, *opened.files()])
+        check_output(output, [*as_list(data), model, extraction.weights, *opened.files()])
         spare_artifact(output)
     with workspace(extraction, reading, compute) as work:
-        prepared = work.prepare(opened, one_layer=True)
+        if model is None:
+            member, prepared = None, work.prepare(opened, one_layer=True)
+        else:
+            (record,) = read_models([model]).values()
+            member = load_classifier(record).members[-1].to(work.device)
+            prepared = work.prepare_for(opened, require_whole(member.record.specs()[0], extraction))
         index = prepared.features.index = prepared.index.relabelled(prepared.index.present())
-        found = audit_features(work.dataset(prepared), index, compute.seed)
+        features = work.dataset(prepared)
+        found = audit_features(features, index, compute.seed)
+        subject = Subject.named(
+            as_list(data), model, member, [*reading.arguments(), *extraction.arguments(), *compute.arguments("seed")]
+        )
+        shortcuts = find_shortcuts(features, prepared, subject, extraction, compute.seed)
     kinds = Counter(finding.kind for finding in found.findings)
     counts = f"{kinds['label']} doubtful labels, {kinds['duplicate']} copies, {kinds['unusual']} unusual"
-    log.info(f"of {len(index)} images: {counts}")
+    log.info(f"of {len(index)} images: {counts}; shortcuts: {len(shortcuts.found)}")
+    log.info(shortcuts.surroundings)
     if found.is_guessing:
         log.warning("the labels cannot be told from the photos better than by chance, so none is singled out")
     labels = index.label_names()
     if output is not None:
         from cbctool.views.audit_page import audit_page
 
-        write_bytes(output, audit_page(opened.name, found, index, prepared.source).encode())
-    return [
+        write_bytes(output, audit_page(opened.name, found, shortcuts, index, prepared.source).encode())
+    of_shortcuts = [
+        {
+            "image": opened.path(index.names[shortcut.examples[0].row]),
+            "kind": "shortcut",
+            "label": shortcut.label,
+            "score": shortcut.score,
+            "suggested": None,
+            "other": None,
+            "reason": shortcut.reason,
+            "parts": shortcut.parts,
+            "command": shortcut.command,
+        }
+        for shortcut in shortcuts.found
+    ]
+    return of_shortcuts + [
         {
             "image": opened.path(index.names[finding.row]),
             "kind": finding.kind,

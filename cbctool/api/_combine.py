@@ -26,6 +26,7 @@ def combine(deep: StrPath, compnet: StrPath, output: StrPath, *, gate: float = 0
         classes=first.classes,
         images=first.images,
         settings={"gate": gate},
+        importance=second.importance,
         made_by=[step("combine", gate=gate)],
         members=[first, second],
     )

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from cbctool.data.images import Images, require_images
 from cbctool.data.inputs import Paths, open_each
-from cbctool.data.pairing import open_with_features
+from cbctool.data.pairing import open_with_features, paired
 from cbctool.data.photo import Picture
 from cbctool.errors import UsageError
 from cbctool.explain.attributions import ClassExplanation, Explanation, class_numbers, explain_images, named_members
@@ -76,13 +76,16 @@ def explain(
 ) -> list[dict[str, Any]]:
     """Take apart each model's score of each image for the predicted class, and for the runner-up or the class `asked`.
 
-    Returns the numbers, and draws them in the folder `output` if one is given. With the images `train`, each part
-    has its nearest patches among them; their stored features may be named beside them.
+    Returns the numbers, and draws them in the folder `output` if one is given. Without it, `images` may be
+    stored features. With the images `train`, each part has its nearest patches among them; their stored features may be
+    named beside them.
     """
     require_choice("format", format, get_args(PlotFormat))
     if output is None and format != "png":
         raise UsageError("--format only applies to pictures; name their folder with -o")
-    sets = [require_images(data, "explain") for data in open_each(images, reading, labels=False)]
+    sets = paired(open_each(images, reading, labels=False), reading)
+    for data in sets if output is not None else ():
+        require_images(data, "a picture (--json does without)")
     training = Reading(crop=reading.crop, skip_bad=reading.skip_bad)
     library = open_with_features(train, training, "--train") if train else None
     loaded = load_models(models, extraction, compute)
@@ -109,7 +112,7 @@ def explain(
     results = []
     for data, position, explained in track(found, "Drawing", len(found)):
         name, picture = data.path(data.index.names[position]), None
-        if folder:
+        if folder and isinstance(data, Images):
             picture = _write_pictures(folder, name, data.picture(position), explained, format)
         results.append({"image": name, "picture": picture, "models": [one.describe() for one in explained]})
     return results

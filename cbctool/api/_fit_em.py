@@ -10,7 +10,7 @@ from cbctool.options import Compute, EmOptions, Extraction, Looking, Reading, Va
 from cbctool.runtime.files import StrPath, check_output
 from cbctool.store.model import CONCEPTS, read_model
 from cbctool.store.provenance import step
-from cbctool.training.finishing import finished
+from cbctool.training.finishing import finished, with_outcome
 from cbctool.training.fitting import calibrate_start
 from cbctool.training.folds import held_out_folds
 from cbctool.training.workspace import workspace
@@ -46,5 +46,5 @@ def fit_em(
         ]
         head = CompNet.from_concepts(layers, options, context)
         folds = held_out_folds(context.data, validation, compute.seed)
-        record.temperature = calibrate_start(head, context, folds).temperature
+        record = with_outcome(record, calibrate_start(head, context, folds), prepared.index)
         work.write(output, finished(record, head, context))

@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cbctool.auditing import audit_features
+import numpy as np
+
+from cbctool.auditing.photos import audit_features
+from cbctool.auditing.shortcuts import Subject, find_shortcuts
 from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier
-from cbctool.data.images import Images, Selection
+from cbctool.data.images import Selection
 from cbctool.data.inputs import TESTING, Paths, as_list, open_each
 from cbctool.data.pairing import open_with_features, paired
 from cbctool.errors import InputError
 from cbctool.evaluation import tally_models
+from cbctool.explain.between import Difference, tell_apart
 from cbctool.explain.edges import EdgeParts, require_shared_class
 from cbctool.explain.mistakes import ExplainedMistake, explain_mistake
-from cbctool.explain.patches import find_top_patches, searched_sample
+from cbctool.explain.patches import find_top_patches, model_labels, searched_sample
 from cbctool.graph.edges import edge_distances
 from cbctool.graph.explorable import component_vectors, explorable
 from cbctool.graph.names import readable
@@ -21,12 +25,19 @@ from cbctool.graph.scg import build, notes, strongest_first
 from cbctool.metrics.tally import Mistake, Tally
 from cbctool.model import Model, load_models
 from cbctool.options import Compute, Extraction, GraphOptions, Naming, Reading
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.runtime.files import StrPath, check_output, spare_artifact, write_bytes
+from cbctool.store.index import find_classes
+from cbctool.training.data import TrainingData
 from cbctool.training.workspace import Workspace, workspace
 from cbctool.views import graph_page
+from cbctool.views.part_cards import pair_cards, side_by_side, without_repeats
+from cbctool.views.report.confusion import most_confused
 from cbctool.views.report.data import AuditedSample
 from cbctool.views.report.gallery import Gallery
 from cbctool.views.report.page import report_page
+
+COMPARED_PAIRS, PARTS_A_PAIR = 3, 3
 
 
 def _tested(model: Model, sets: Sequence[Selection]) -> Tally:
@@ -42,16 +53,39 @@ def _explained(model: Model, sets: Sequence[Selection], mistake: Mistake) -> Exp
     return explain_mistake(model.classifier, one, view)
 
 
-def _audited(work: Workspace, member: Classifier, training: Images) -> AuditedSample:
-    """The sample that patches are searched in. It keeps its features, so that the search extracts nothing."""
-    sample = searched_sample(training, member.record.classes)
-    prepared = work.prepare(sample, member.record.spec)
+def _audited(
+    work: Workspace, prepared: TrainingData, features: FeatureDataset, subject: Subject, of: int | None
+) -> AuditedSample:
+    """The audit of the sample that patches are searched in, drawn from so many images if those are more."""
     assert prepared.source is not None
-    prepared.source.features = prepared.features
-    index = prepared.features.index = prepared.index.relabelled(prepared.index.present())
-    index = replace(index, classes=readable(index.classes))
-    audit = audit_features(work.dataset(prepared), index, work.compute.seed)
-    return AuditedSample(prepared.source, index, audit, len(training) if len(sample) < len(training) else None)
+    index, seed = replace(prepared.index, classes=readable(prepared.index.classes)), work.compute.seed
+    shortcuts = find_shortcuts(features, prepared, subject, work.extraction, seed)
+    return AuditedSample(prepared.source, index, audit_features(features, index, seed), shortcuts, of)
+
+
+def _confusion(model: Model, member: Classifier, tally: Tally | None) -> np.ndarray:
+    """Counts by true and predicted class of the member: in the test, or else among the images held out in training."""
+    classes, folds = member.record.classes, member.record.folds
+    if tally:
+        order = find_classes(classes, model.classes)
+        return tally.confusion[np.ix_(order, order)]
+    counts = np.zeros((len(classes), len(classes)), np.int32)
+    if folds:
+        np.add.at(counts, (folds["labels"], folds["predicted"]), 1)
+    return counts
+
+
+def _differences(
+    member: Classifier, prepared: TrainingData, features: FeatureDataset, counts: np.ndarray
+) -> dict[tuple[int, int], list[Difference]]:
+    """The most telling parts of the most confused pairs, of those whose photos can be held out."""
+    labels, seen = model_labels(prepared.features, member.record.classes), member.record.made_from(prepared.index)
+    photos = np.bincount(labels[np.unique(features.groups, return_index=True)[1]] + 1, minlength=len(counts) + 1)[1:]
+    pairs = [pair for pair in most_confused(counts) if member.objects and photos[list(pair)].min() > 1]
+    return {
+        pair: without_repeats(tell_apart(member, features, labels, seen, pair), pair)[:PARTS_A_PAIR]
+        for pair in pairs[:COMPARED_PAIRS]
+    }
 
 
 def report(
@@ -90,15 +124,26 @@ def report(
     wanted = gallery.wanted() + edges.wanted() + [key for mistake in mistakes for key in mistake.wanted()]
     reader = FeatureExtractor(member.record.specs(), Extraction(), compute.batch_size).to(loaded.device)
     with workspace(extraction, reading, compute, loaded.device) as work:
-        audited = _audited(work, member, training)
+        sample = searched_sample(training, member.record.classes)
+        prepared = work.prepare_for(sample, member.record.specs()[0])
+        prepared.features.index = prepared.index.relabelled(prepared.index.present())
+        features, subject = work.dataset(prepared), Subject.named(as_list(images), model, member, reading.arguments())
+        audited = _audited(work, prepared, features, subject, len(training) if len(sample) < len(training) else None)
+        differences = _differences(member, prepared, features, _confusion(loaded, member, tally))
+        wanted += [key for pair, ranked in differences.items() for one in ranked for key in side_by_side(one, pair)]
         found = find_top_patches(
             member, reader, audited.images, wanted, viewpoints=True, only_best=gallery.only_folded()
         )
+    compared = [
+        (gallery.names[pair[0]], gallery.names[pair[1]], pair_cards(member.record, ranked, pair, audited.images, found))
+        for pair, ranked in differences.items()
+    ]
     page = report_page(
         loaded.name,
         stored,
         tally=tally,
         mistakes=mistakes,
+        compared=compared,
         audited=audited,
         gallery=gallery,
         found=found,

@@ -25,8 +25,8 @@ HELP = ["-h", "--help"]
 EXAMPLES = "Examples:"
 COMMANDS = {
     "Make data": ("extract-features", "occlude", "audit", "split", "merge", "fetch"),
-    "Make models": ("learn-vcs", "fit-em", "train", "combine", "import", "export"),
-    "Use models": ("evaluate", "predict", "locate", "explain", "report", "scg", "wordnet-score", "info"),
+    "Make models": ("learn-vcs", "fit-em", "train", "edit", "combine", "import", "export"),
+    "Use models": ("evaluate", "predict", "locate", "explain", "parts", "report", "scg", "wordnet-score", "info"),
 }
 
 

@@ -81,12 +81,13 @@ def _draw(table: "Table") -> None:
     from rich.table import Table as RichTable
     from rich.text import Text
 
+    from cbctool.data.conditions import is_condition
     from cbctool.views.tables import shown
 
     def drawn(table: "Table") -> RichTable:
         result = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for heading, numbers in zip(table.header, table.numeric_columns()):
-            lines = heading.replace("-", "\n", 1) if table.keys and heading[:1] == "L" else heading
+            lines = heading.replace("-", "\n", 1) if table.keys and is_condition(heading) else heading
             text = Text("\n".join(map(printable, lines.split("\n"))))
             result.add_column(text, justify="right" if numbers else "left", overflow="fold")
         for row in table.rows:
@@ -101,7 +102,7 @@ def _draw(table: "Table") -> None:
         console.print(Text(printable(table.note), "italic"))
 
 
-def tsv(rows: Iterable[Iterable[Any]]) -> str:
+def tsv(rows: Iterable[Iterable[Any]], delimiter: str = "\t") -> str:
     """Rows as lines, with shares from 0 to 1 as in JSON."""
 
     def written(cell: Any) -> Any:
@@ -109,7 +110,7 @@ def tsv(rows: Iterable[Iterable[Any]]) -> str:
             return json.dumps(cell)
         return float(f"{cell:.6g}") if isinstance(cell, float) else cell
 
-    return format_table(map(written, row) for row in rows)
+    return format_table((map(written, row) for row in rows), delimiter)
 
 
 def table_format(output: StrPath | None, asked: TableFormat | None = None) -> TableFormat | None:
@@ -135,7 +136,7 @@ def show(tables: "Iterable[Table]", output: StrPath | None, format: TableFormat 
             log.info(table.note)
 
 
-def show_rows(rows: Iterable[dict[str, Any]], output: StrPath | None, as_json: bool) -> None:
+def show_rows(rows: Iterable[dict[str, Any]], output: StrPath | None, as_json: bool, delimiter: str = "\t") -> None:
     """A table or a JSON list. Except on a terminal it is written row by row, as there may be millions."""
     from cbctool.views.tables import records
 
@@ -148,7 +149,7 @@ def show_rows(rows: Iterable[dict[str, Any]], output: StrPath | None, as_json: b
             if as_json:
                 file.write((",\n " if i else "") + json.dumps(row))
             else:
-                file.write(tsv([row.values()] if i else [row, row.values()]))
+                file.write(tsv([row.values()] if i else [row, row.values()], delimiter))
         file.write("]\n" if as_json else "")
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cbctool.classifier import Classifier, Gate
 from cbctool.errors import InputError, suggestion
+from cbctool.explain.counterparts import set_against_each_other
 from cbctool.explain.patches import Patch
 from cbctool.graph.names import readable
 from cbctool.heads.base import Attribution, Part
@@ -62,6 +63,8 @@ class ClassExplanation:
     sides: dict[str, list[Part]]
     rest: float
     """The terms that are not shown one by one: the other parts or, for a head without parts, the cells."""
+    shared: float
+    """How much of the score the other class has too, through like parts."""
     frame: Box
     """The part of the image that the head looked at. The attribution's boxes and lattices are of that part."""
     nearest: Mapping[int, Sequence[Patch]] = field(default_factory=dict)
@@ -77,7 +80,8 @@ class ClassExplanation:
         rest = sum(part.contribution for part in whole.parts if part.number not in shown)
         if not whole.parts and whole.cells is not None:
             rest = float(whole.cells.sum())
-        return cls(head, label, name, role, probability, replace(whole, parts=[]), sides, rest, frame)
+        shared = sum(part.shared for part in whole.parts)
+        return cls(head, label, name, role, probability, replace(whole, parts=[]), sides, rest, shared, frame)
 
     @property
     def parts(self) -> list[Part]:
@@ -89,7 +93,7 @@ class ClassExplanation:
         nearest = [{"image": p.image, "label": p.label, "match": p.match, "box": p.box} for p in patches]
         heat = None if part.heat is None else part.heat.astype(float).round(4).tolist()
         box = part.box and within(part.box, self.frame)
-        return vars(part) | {"side": side_of(part), "box": box, "heat": heat, "nearest": nearest}
+        return vars(part) | {"lead": part.lead, "side": side_of(part), "box": box, "heat": heat, "nearest": nearest}
 
     def describe(self) -> dict[str, Any]:
         """The numbers in the picture, as JSON."""
@@ -102,6 +106,7 @@ class ClassExplanation:
             "score": attribution.score,
             "baseline": attribution.baseline,
             "rest": self.rest,
+            "shared": self.shared,
             "parts": [self._describe_part(part) for part in self.parts],
             "viewpoint": attribution.viewpoint,
             "cells": _listed(attribution.cells),
@@ -161,12 +166,15 @@ def explain_images(
     for head, member in named_members(name, classifier).items():
         classes, names = member.record.classes, readable(member.record.classes)
         asked = None if other is None else class_numbers([other], classes)[0]
-        output, attribute = member.head.explain(member.maps(view.features))
+        output, attribute = member.explain(view.features)
         predictions.append(member.calibrated(output))
         for i, (probabilities, frame) in enumerate(zip(predictions[-1].probabilities.cpu(), view.frames)):
-            for label, its_role in _roles(probabilities, asked, role).items():
+            roles = _roles(probabilities, asked, role)
+            wholes = [attribute(i, label) for label in roles]
+            set_against_each_other(member, *wholes)
+            for (label, its_role), whole in zip(roles.items(), wholes):
                 described = head, classes[label], names[label], its_role, float(probabilities[label])
-                found[i].append(ClassExplanation.of(*described, attribute(i, label), frame))
+                found[i].append(ClassExplanation.of(*described, whole, frame))
     best, known = (
         classifier.combined(predictions).probabilities.cpu().max(1),
         classifier.members[-1].known(view.features),

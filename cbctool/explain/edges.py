@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cbctool.classifier import Classifier
 from cbctool.data.images import Images
 from cbctool.errors import InputError
@@ -20,12 +22,14 @@ class EdgeParts:
 
     def __init__(self, edges: Sequence[tuple[str, str, dict[str, Any]]], member: Classifier) -> None:
         classes, reliance = member.record.classes, member.record.reliance
+        self.catalogue = member.record.catalogue
         names = [name for u, v, _ in edges for name in (u, v)]
         self.label = dict(zip(names, class_numbers(names, classes)))
         self.parts = {}
         for u, v, data in edges:
-            both = reliance[[self.label[u], self.label[v]]].min(0)
-            self.parts[u, v] = sorted(edge_components(data), key=both.__getitem__, reverse=True)[:PARTS_AN_EDGE]
+            numbers = edge_components(data)
+            both = reliance[np.ix_([self.label[u], self.label[v]], self.catalogue.columns(numbers))].min(0)
+            self.parts[u, v] = [numbers[i] for i in np.argsort(-both, kind="stable")[:PARTS_AN_EDGE]]
 
     def wanted(self) -> list[Wanted]:
         """What to look for in the training images."""
@@ -39,7 +43,7 @@ class EdgeParts:
             return [Example(patch.image, patch.pixels, patch.spot) for patch in best]
 
         def shared(part: int, ends: tuple[str, str]) -> Shared:
-            return Shared(part, {name: examples(part, name) for name in ends})
+            return Shared(part, self.catalogue.title(part), {name: examples(part, name) for name in ends})
 
         return {Pair(ends): [shared(part, ends) for part in parts] for ends, parts in self.parts.items()}
 

@@ -1,6 +1,7 @@
 """A wrong answer, with the parts that spoke for the predicted class and for the true one."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ from PIL import Image
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.images import Images, Selection
 from cbctool.explain.attributions import shown_parts
+from cbctool.explain.counterparts import set_against_each_other
 from cbctool.explain.patches import Patch, Wanted, crop, spot_in_crop
-from cbctool.heads.base import Part
+from cbctool.heads.base import Attribution, Part
 from cbctool.locating.framing import View
 from cbctool.parts.lattice import within
 from cbctool.store.index import find_classes
@@ -28,7 +30,7 @@ class Side:
     parts: dict[int, Patch | None]
     """Each with its place in the photo, if that is at hand."""
     are_found: bool
-    """Whether the parts were found in the photo. If none was, the class's strongest stands in for them."""
+    """Whether the parts gave it a lead over the other class. If none did, the class's strongest stands in for them."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,10 @@ def explain_mistake(classifier: Classifier | Gate, one: Selection, view: View) -
     probabilities = classifier(view.features).probabilities[0].cpu().numpy()
     true = int(find_classes(one.index.present(), classes)[0])
     predicted = next(label for label in np.argsort(-probabilities, kind="stable").tolist() if label != true)
-    attribute = member.head.explain(member.maps(view.features)).attribute
+    attribute = member.explain(view.features).attribute
+    own_labels = find_classes([classes[predicted], classes[true]], member.record.classes).tolist()
+    wholes = [attribute(0, label) for label in own_labels]
+    set_against_each_other(member, *wholes)
     picture = one.picture(0) if isinstance(one, Images) else None
     looked_at = picture.cropped(frame).rgb if picture else None
 
@@ -62,15 +67,13 @@ def explain_mistake(classifier: Classifier | Gate, one: Selection, view: View) -
         if looked_at is None or part.box is None:
             return None
         pixels, spot = crop(looked_at, part.box), spot_in_crop(looked_at, part.box)
-        return Patch(name, classes[true], part.match, within(part.box, frame), pixels, spot)
+        return Patch(name, classes[true], part.match, within(part.box, frame), pixels, spot, 0)
 
-    def side(label: int) -> Side:
-        own = int(find_classes([classes[label]], member.record.classes)[0])
-        found = shown_parts(attribute(0, own).parts)["for"][:PARTS_A_SIDE]
-        parts = {part.number: place(part) for part in found if part.contribution > 0}
-        strongest: dict[int, Patch | None] = {int(member.record.reliance[own].argmax()): None}
-        return Side(own, float(probabilities[label]), parts or strongest, bool(parts))
+    def side(label: int, own: int, whole: Attribution) -> Side:
+        found = sorted(shown_parts(whole.parts)["for"], key=attrgetter("lead"), reverse=True)[:PARTS_A_SIDE]
+        parts = {part.number: place(part) for part in found if part.lead > 0}
+        strongest = member.record.catalogue.numbers[int(member.record.reliance[own].argmax())]
+        return Side(own, float(probabilities[label]), parts or {strongest: None}, bool(parts))
 
-    return ExplainedMistake(
-        name, one.index.conditions[0], picture.rgb if picture else None, side(predicted), side(true)
-    )
+    sides = map(side, (predicted, true), own_labels, wholes)
+    return ExplainedMistake(name, one.index.conditions[0], picture.rgb if picture else None, *sides)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier
-from cbctool.data.images import Images
+from cbctool.data.images import Images, Selection
 from cbctool.data.inputs import evenly_spaced
 from cbctool.folds import rows_by_label
 from cbctool.locating.framing import training_view
@@ -28,7 +28,7 @@ MAX_SEARCHED_A_CLASS = 40  # if that makes more
 CONTEXT = 0.34  # of the photo's side: one cell alone shows too little to recognise
 PATCH_SIDE = 112
 Wanted = tuple[int, int]
-"""A part, and the class in whose images to look for it, or ANY_CLASS."""
+"""A part's number, and the class in whose images to look for it, or ANY_CLASS."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Patch:
     pixels: Image.Image
     spot: Box
     """Where `box` is in `pixels`, in shares of their sides."""
+    position: int
+    """Of its image, among those that were searched."""
 
 
 @dataclass
@@ -63,9 +65,9 @@ def _square_around(photo: Image.Image, box: Box) -> Box:
     return left, top, min(width, left + side), min(height, top + side)
 
 
-def crop(photo: Image.Image, box: Box) -> Image.Image:
+def crop(photo: Image.Image, box: Box, side: int = PATCH_SIDE) -> Image.Image:
     """The patch that shows a box."""
-    return photo.resize((PATCH_SIDE, PATCH_SIDE), Image.Resampling.BICUBIC, _square_around(photo, box))
+    return photo.resize((side, side), Image.Resampling.BICUBIC, _square_around(photo, box))
 
 
 def spot_in_crop(photo: Image.Image, box: Box) -> Box:
@@ -77,23 +79,33 @@ def spot_in_crop(photo: Image.Image, box: Box) -> Box:
     return left, top, right, bottom
 
 
+def _evenly(groups: Sequence[np.ndarray], most: int) -> np.ndarray:
+    """At most so many rows of each group, in order."""
+    return np.sort(np.concatenate([np.zeros(0, np.int64), *(rows[evenly_spaced(len(rows), most)] for rows in groups)]))
+
+
 def _searched(labels: np.ndarray, classes: int, only: np.ndarray | None) -> np.ndarray:
     """An even sample of each class that matters, so that the search does not grow with the data."""
     groups = rows_by_label(labels + 1, classes + 1)  # the first holds images of no known class
     groups = [rows for rows in (groups if only is None else [groups[label + 1] for label in only]) if len(rows)]
-    most = max(MAX_SEARCHED // max(1, len(groups)), MAX_SEARCHED_A_CLASS)
-    return np.sort(np.concatenate([rows[evenly_spaced(len(rows), most)] for rows in groups] or [labels[:0]]))
+    return _evenly(groups, max(MAX_SEARCHED // max(1, len(groups)), MAX_SEARCHED_A_CLASS))
 
 
-def _model_labels(images: Images, classes: Sequence[str]) -> np.ndarray:
+def model_labels(images: Selection, classes: Sequence[str]) -> np.ndarray:
     """Each image's position among a model's classes, or -1."""
     labels: np.ndarray = np.append(find_classes(images.index.classes, classes), -1)[images.index.labels]
     return labels
 
 
+def sample_of_classes(images: Selection, classes: Sequence[str], labels: Sequence[int], most: int) -> np.ndarray:
+    """The positions of at most so many images of each of some of a model's classes."""
+    own = model_labels(images, classes)
+    return _evenly([np.flatnonzero(own == label) for label in labels], most)
+
+
 def searched_sample(images: Images, classes: Sequence[str]) -> Images:
     """The images that a search in all classes looks at."""
-    return images.select(_searched(_model_labels(images, classes), len(classes), None))
+    return images.select(_searched(model_labels(images, classes), len(classes), None))
 
 
 class _Candidates(NamedTuple):
@@ -125,12 +137,13 @@ def find_top_patches(
     """
     result, wanted = TopPatches(), list(dict.fromkeys(wanted))
     classes = classifier.record.classes
-    labels = _model_labels(images, classes)
+    labels = model_labels(images, classes)
     parts, owners = np.array(wanted, np.int64).reshape(-1, 2).T
     rows = _searched(labels, len(classes), None if viewpoints or ANY_CLASS in owners else np.unique(owners))
     if len(rows) == 0:
         return result
-    sample, columns = images.select(rows), to_device(parts.copy(), backbone.device)
+    columns = to_device(np.array(classifier.record.catalogue.columns(parts.tolist()), np.int64), backbone.device)
+    sample = images.select(rows)
     backbone.check(sample)
     best = _Candidates(torch.zeros(0, len(wanted)), torch.zeros(0, len(wanted)).long(), torch.zeros(0, len(wanted), 4))
     frames: dict[int, Box] = {}
@@ -154,7 +167,7 @@ def find_top_patches(
         label = [*sample.index.classes, None][sample.index.labels[i]]
         match = float(best.match[rank, column])
         pixels, spot = crop(photo(i), box), spot_in_crop(photo(i), box)
-        return Patch(sample.index.names[i], label, match, within(box, frames[i]), pixels, spot)
+        return Patch(sample.index.names[i], label, match, within(box, frames[i]), pixels, spot, int(rows[i]))
 
     available = best.match.isfinite().sum(0).tolist()
     amounts = [min(most, 1) if key in only_best else most for key, most in zip(wanted, available)]

@@ -26,6 +26,7 @@ class Shared(NamedTuple):
     """A part that an edge stands for, and its best patches in each of the two classes."""
 
     part: int
+    title: str
     patches: Mapping[str, Sequence[Example]]
 
 

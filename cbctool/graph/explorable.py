@@ -8,7 +8,7 @@ import numpy as np
 
 from cbctool.graph.names import readable
 from cbctool.graph.nearest import most_alike, strongest_partners
-from cbctool.graph.scg import MAX_EDGES, build, by_rule, decimal
+from cbctool.graph.scg import MAX_EDGES, build, by_rule, decimal, part_attributes
 from cbctool.option_groups.common import GraphOptions
 from cbctool.store.model import ModelRecord
 
@@ -45,14 +45,14 @@ def _weaker(models: Sequence[ModelRecord], options: GraphOptions, graph: nx.Grap
     return wider
 
 
-def _add_part_strengths(wider: nx.Graph, arrays: list[np.ndarray], labels: list[str]) -> None:
-    row = {label: i for i, label in enumerate(labels)}
+def _add_part_strengths(wider: nx.Graph, models: list[ModelRecord], labels: list[str]) -> None:
+    row, arrays = {label: i for i, label in enumerate(labels)}, [model.reliance for model in models]
     for u, v, edge in wider.edges(data=True):
         each = [np.minimum(reliance[row[u]], reliance[row[v]]) for reliance in arrays]
         both = each[edge.get("model", 0)]
         parts = np.flatnonzero(both > wider.graph["threshold"])
         parts = parts[np.argsort(-both[parts], kind="stable")]
-        edge["components"] = ",".join(map(str, parts))
+        edge |= part_attributes(models[edge.get("model", 0)], parts)
         edge["part_strengths"] = [decimal(strength) for strength in both[parts]]
         if len(arrays) > 1:
             edge["model_strengths"] = [decimal(one.max()) for one in each]
@@ -98,7 +98,7 @@ def explorable(
     aligned = by_rule(models, options)
     arrays = [model.reliance for model in aligned]
     labels = readable(aligned[0].classes)
-    _add_part_strengths(wider, arrays, labels)
+    _add_part_strengths(wider, aligned, labels)
     return Explorable(
         graph=graph,
         wider=wider,

@@ -55,6 +55,15 @@ def _threshold_for(arrays: list[np.ndarray], options: GraphOptions, edges: int) 
     return decimal(ranked[ranked < ranked[:edges].min(initial=1)].max(initial=0))
 
 
+def part_attributes(model: ModelRecord, columns: np.ndarray) -> dict[str, Any]:
+    """What an edge says of its parts: their numbers, and if any has a name, a JSON object from numbers to names."""
+    numbers = [model.catalogue.numbers[column] for column in columns]
+    names = {number: model.catalogue.names[number] for number in numbers if number in model.catalogue.names}
+    return {"components": ",".join(map(str, numbers))} | (
+        {"part_names": json.dumps(names, ensure_ascii=False)} if names else {}
+    )
+
+
 def build(models: Sequence[ModelRecord], options: GraphOptions) -> nx.Graph:
     """An edge joins two classes that both rely on some part more than the threshold.
 
@@ -81,7 +90,7 @@ def build(models: Sequence[ModelRecord], options: GraphOptions) -> nx.Graph:
     for i, j in pairs:
         best = int(each[:, i, j].argmax())
         shared = np.flatnonzero(above[best][i] & above[best][j])
-        edge = {"weight": len(shared), "components": ",".join(map(str, shared)), "strength": decimal(strength[i, j])}
+        edge = {"weight": len(shared), **part_attributes(models[best], shared), "strength": decimal(strength[i, j])}
         if all(model.measured_on.size for model in models):
             edge |= evidence(arrays[best][np.ix_([i, j], shared)], models[best].measured_on[[i, j]])
         if len(models) > 1:
@@ -146,6 +155,11 @@ def strongest_first(graph: nx.Graph) -> list[tuple[str, str, dict[str, Any]]]:
 def edge_components(edge: dict[str, Any]) -> list[int]:
     """The parts that an edge stands for."""
     return [int(part) for part in edge["components"].split(",")]
+
+
+def edge_part_names(edge: dict[str, Any]) -> dict[int, str]:
+    """The names of those of its parts that have one."""
+    return {int(number): name for number, name in json.loads(edge.get("part_names", "{}")).items()}
 
 
 def sharers(graph: nx.Graph) -> dict[tuple[int, int], list[str]]:

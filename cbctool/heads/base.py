@@ -16,6 +16,7 @@ from cbctool.heads.objective import Objective
 from cbctool.option_groups.base import Group, Options
 from cbctool.parts.bank import fit_objects
 from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.inheritance import Inheritance
 from cbctool.parts.lattice import Box
 from cbctool.parts.objects import ObjectModel, within
 from cbctool.parts.sharing import measure_sharing
@@ -41,6 +42,7 @@ class Part:
     """What one part did for one class in one image."""
 
     number: int
+    """A head gives the part's column, and `Classifier.explain` the number that users know it by."""
     contribution: float
     """Its term of the class's score."""
     box: Box | None
@@ -53,6 +55,17 @@ class Part:
     """Whether the class expects the part to be absent."""
     heat: np.ndarray | None = None
     """(H, W): the share of its evidence that each cell gave."""
+    name: str | None = None
+    """The user's. It and the fields below are filled in outside the head."""
+    counterpart: int | None = None
+    """The like part of the class that this one is compared with."""
+    shared: float = 0.0
+    """How much of its contribution the counterpart gives that class too."""
+
+    @property
+    def lead(self) -> float:
+        """What it adds to this class alone."""
+        return self.contribution - self.shared
 
 
 @dataclass
@@ -100,11 +113,13 @@ class FitContext:
     look: str = "auto"
     """As --look. A fold looks where the fit to all images chose to."""
     parts: int | None = None
+    inherited: Inheritance | None = None
+    """The parts and removals of the model that is being followed. A fold follows the fit to all images."""
 
     @cached_property
     def objects(self) -> ObjectModel:
         """The model of the object, which is fitted when it is first asked for."""
-        return fit_objects(self.data, self.seed, self.look, self.parts)
+        return fit_objects(self.data, self.seed, self.look, self.parts, self.inherited)
 
     def options(self, kind: type[Group]) -> Group:
         """One group of options."""
@@ -133,6 +148,16 @@ class Head(nn.Module, ABC):
         return self.objects
 
     @property
+    def has_own_parts(self) -> bool:
+        """Whether its parts are others than those of `objects`."""
+        return self.objects is None
+
+    @property
+    def reads_object_alone(self) -> bool:
+        """Whether cells that are not object count for no class, so that a part can be removed."""
+        return False
+
+    @property
     def reach(self) -> float:
         """`Reading.reach` as the head stores it."""
         return float(self.settings["tuning"]["reading"]["reach"])
@@ -159,6 +184,14 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def explain(self, maps: Maps) -> Explained:
         """Score a batch, keeping what its attributions need."""
+
+    def scores_and_terms(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        """The scores (B, C), and what each part of `objects` adds to that of its own class (B, K).
+
+        The parts' importance comes from these. K is 0 for a head that cannot say.
+        """
+        scores = self(maps).scores
+        return scores, scores[:, :0]
 
     def match_parts(self, maps: Maps) -> tuple[Tensor, Tensor]:
         """Each part's best cosine in each image (B, parts), and the box where it is (B, parts, 4)."""

@@ -91,7 +91,7 @@ def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finde
     images, seen, typical = zip(*held_out)
     random, (height, width, _) = np.random.default_rng(seed), data.shapes[-1]
     cells, scores = (tensor.cpu() for tensor in object_cells(data.sample(SAMPLED_IMAGES, random), foreground))
-    outside, of_background = scores <= -margin, round(FITTING.background * CONCEPTS)
+    outside, of_background = (scores <= -margin) & foreground.has_background, round(FITTING.background * CONCEPTS)
     chance = cells.mean((0, 1)).square().sum()
     matching = torch.cat([*typical, torch.ones(1)]).nanmedian().clamp_min(chance + 1e-3)
     place_weight, place_bias = fit_places(cells, scores > 0, cell_centres(height, width))

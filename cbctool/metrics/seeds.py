@@ -49,13 +49,19 @@ def seed_groups(names: Sequence[str], records: Sequence[ModelRecord]) -> list[Gr
     return list(map(Group, distinct_names(short, long), groups))
 
 
+def _mean_and_deviation(rows: Sequence[dict[str, Any]], key: str) -> dict[str, Any]:
+    values = [row[key] for row in rows]
+    return {
+        key: None if None in values else statistics.mean(values),
+        f"{key}_sd": None if None in values or len(values) == 1 else statistics.stdev(values),
+    }
+
+
 def _spread(rows: Sequence[dict[str, Any]], prefix: str = "") -> dict[str, Any]:
     """Each measure's mean and sample standard deviation, and the mean of the accuracies' intervals."""
     figures = {f"{prefix}interval": np.mean([row[f"{prefix}interval"] for row in rows], axis=0).tolist()}
-    for key in (prefix + measure for measure in MEASURES):
-        values = [row[key] for row in rows]
-        figures[key] = None if None in values else statistics.mean(values)
-        figures[f"{key}_sd"] = None if None in values or len(values) == 1 else statistics.stdev(values)
+    for measure in MEASURES:
+        figures |= _mean_and_deviation(rows, prefix + measure)
     return figures
 
 
@@ -67,5 +73,6 @@ def summarise_groups(groups: Sequence[Group], results: Sequence[dict[str, Any]])
         by_condition = zip(*(result["conditions"] for result in own))
         if conditions := [{"condition": rows[0]["condition"]} | _spread(rows) for rows in by_condition]:
             models = [result["model"] for result in own]
-            summaries.append({"model": name, "members": models, "conditions": conditions} | _spread(own, "mean_"))
+            group = {"model": name, "members": models, "conditions": conditions}
+            summaries.append(group | _spread(own, "mean_") | _mean_and_deviation(own, "worst_accuracy"))
     return summaries

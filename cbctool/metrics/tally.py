@@ -115,6 +115,7 @@ class Tally:
         return {
             "conditions": rows,
             "mean_accuracy": _mean([row["accuracy"] for row in rows]),
+            "worst_accuracy": min((row["accuracy"] for row in rows), default=None),
             "mean_interval": _mean([row["interval"] for row in rows]),
             "mean_balanced_accuracy": None if None in balanced else _mean(balanced),
             "mean_occluder_auc": _mean(aucs),

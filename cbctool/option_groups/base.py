@@ -6,12 +6,12 @@ checks of Python calls all come from it.
 
 import math
 import os
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, InitVar, dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, InitVar, dataclass, field, fields, replace
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from cbctool.errors import UsageError, suggestion
 
@@ -105,6 +105,26 @@ class Options:
         """The fields that this group has from one of its base classes."""
         values = {item.name: getattr(self, item.name) for item in fields(kind)}
         return kind(**values, typed=vars(self)["typed"])
+
+    def over(self, recorded: Mapping[str, Any]) -> Self:
+        """With the `recorded` values in the fields that were not given. A record holds no paths to take."""
+        given = frozenset(item.name for item in fields(self) if self.given(item.name))
+        open_fields = {item.name for item in fields(self) if item.type != Path | None} - given
+        return replace(self, **{name: recorded[name] for name in open_fields & recorded.keys()}, typed=given)
+
+    def arguments(self, *names: str) -> list[str]:
+        """Those of the named fields, or of all, that differ from their defaults, as a command line has them."""
+        usual, words = type(self)(), []
+        for name in names or [item.name for item in fields(self)]:
+            if (value := getattr(self, name)) == getattr(usual, name):
+                continue
+            if isinstance(value, bool):
+                words.append(flag(name if value else f"no_{name}"))
+            else:
+                words += [
+                    word for one in (value if isinstance(value, list) else [value]) for word in (flag(name), str(one))
+                ]
+        return words
 
     def paths(self) -> list[Path]:
         """The files and folders that it names."""

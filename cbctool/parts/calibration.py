@@ -5,22 +5,14 @@ import math
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from cbctool.folds import USUAL_SHARE, folds
-from cbctool.parts.dataset import FeatureDataset, balancing_weights, thinned
+from cbctool.parts.dataset import balancing_weights, thinned
 from cbctool.parts.linalg import discriminant
-from cbctool.runtime import distributed
 from cbctool.runtime.device import CPU, blocks
 
 MAX_CALIBRATING = 5000
-
-
-@torch.no_grad()
-def scores_of(head: nn.Module, data: FeatureDataset) -> Tensor:
-    """(N, C) on the CPU. Processes share the work."""
-    mine = data.batches()[distributed.rank() :: distributed.world_size()]
-    return torch.cat(distributed.all_gather([head(maps).scores.cpu() for maps in data.read(mine)]))
 
 
 def calibrate(scores: Tensor, labels: np.ndarray) -> tuple[float, float]:

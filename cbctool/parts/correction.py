@@ -30,9 +30,7 @@ def _loss_and_pull(objects: ObjectModel, maps: Tensor, targets: Tensor, weights:
     """
     cells, handicaps = objects.read(maps)
     detections, heat = pooled_cosines(cells, handicaps, objects.components, objects.reading.softness)
-    sums = torch.zeros_like(targets).index_add_(1, objects.owners, detections)
-    parts = torch.zeros_like(targets).index_add_(1, objects.owners, torch.ones_like(detections)).clamp_min(1)
-    logits = FITTING.sharpness * sums / parts
+    logits = FITTING.sharpness * detections @ objects.shares(targets.shape[1])
     errors = weights[:, None] * (targets - logits.softmax(1))
     pull = weighted_sums((heat * errors[:, None, objects.owners]).flatten(0, 1), cells.flatten(0, 1))
     return weights @ F.cross_entropy(logits, targets, reduction="none"), pull

@@ -47,13 +47,13 @@ def fit_focus(data: FeatureDataset, foreground: Foreground, seed: int) -> Foregr
     random = np.random.default_rng(seed)
     classes = random.permutation(data.classes)[:SAMPLED_CLASSES]
     sample = data.subset(np.isin(data.labels, classes)).balanced(SAMPLED_A_CLASS, seed)
-    cells, _ = foreground.cells_of(sample)
+    cells, scores = foreground.cells_of(sample)
     criteria = torch.stack([telling(cells, sample.labels, random), unusual(cells)])
-    merit = F.normalize(criteria - criteria.mean(2, keepdim=True), dim=2).sum(0)
+    merit = F.normalize(criteria - criteria.mean(2, keepdim=True), dim=2).sum(0).masked_fill(scores < 0, -torch.inf)
     best = merit.topk(int(FITTING.least * cells.shape[1]) + 1).indices
     inside = torch.zeros_like(merit).scatter_(1, best, 1) > 0
     splits = list(islice(discriminants(cells, inside, ~inside), FITTING.rounds[0]))
     if not splits:
         return foreground
     weight, bias = splits[-1]
-    return Foreground({"centre": foreground.centre, "weight": weight, "bias": bias})
+    return Foreground(foreground.state_dict() | {"weight": weight, "bias": bias})

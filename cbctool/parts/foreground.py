@@ -25,29 +25,46 @@ from cbctool.runtime.device import normalize_
 Source = Literal["outlines", "place", "none"]
 """Where the seeds came from. With none, the whole picture is read."""
 NO_OBJECT = "no object stands out from its surroundings"
+ONLY_SURROUNDINGS = "only the object's surroundings tell the classes apart"
 MAX_IMAGES, MIN_IMAGES_A_CLASS = 600, 4
 MAX_CELLS = 40_000
+REMOVED_SCORE = -2.0
+"""Below that of the surroundings, whose mean is -1."""
 
 
 class Foreground(nn.Module):
-    """score_p = w . unit(f_p - centre) + b, above 0 on the object. Without a background, w = 0 and b = 1."""
+    """score_p = w . unit(f_p - centre) + b, above 0 on the object. Without a background, w = 0 and b = 1.
+
+    A cell that shows something which the user has removed is never object.
+    """
 
     centre: Tensor  # (D,)
     weight: Tensor  # (D,)
     bias: Tensor  # (1,)
+    removed: Tensor  # (R, D): a direction t for each removed thing
+    removed_levels: Tensor  # (R,): a cell shows the thing where t . unit(f_p) is above this
 
     def __init__(self, state: dict[str, Tensor], verdict: str = "") -> None:
         """`verdict` tells the user what fitting chose, and why."""
         super().__init__()
         self.verdict = verdict
-        for name in ("centre", "weight", "bias"):
-            self.register_buffer(name, state[name])
+        nothing = {"removed": state["centre"].new_zeros(0, len(state["centre"])), "removed_levels": state["bias"][:0]}
+        for name, tensor in (nothing | state).items():
+            self.register_buffer(name, tensor)
         self.has_background = bool(self.weight.any())
+
+    def shows_removed(self, maps: Tensor) -> Tensor:
+        """Which cells show each removed thing. (B, H, W, D) -> (B, P, R)."""
+        lengths = torch.linalg.vector_norm(maps, dim=-1, keepdim=True)
+        return (maps @ self.removed.T > lengths * self.removed_levels).flatten(1, 2)
 
     def cells(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """(B, H, W, D) -> u_p = unit(f_p - centre) (B, P, D), and the scores (B, P)."""
         cells = F.normalize(maps.flatten(1, 2) - self.centre, dim=-1)
-        return cells, cells @ self.weight + self.bias
+        scores = cells @ self.weight + self.bias
+        return cells, scores.masked_fill(self.shows_removed(maps).any(2), REMOVED_SCORE) if len(
+            self.removed
+        ) else scores
 
     def cells_of(self, images: FeatureDataset) -> tuple[Tensor, Tensor]:
         """`cells` for all of a small set's deepest layer."""
@@ -141,7 +158,7 @@ def _objection(sample: _Sample, scores: Tensor, seed: int) -> str | None:
     if not (is_central and separation(scores) > FITTING.separation):
         return NO_OBJECT
     if not _tells_the_classes(sample, on_object, seed) and _tells_the_classes(sample, ~on_object, seed):
-        return "only the object's surroundings tell the classes apart"
+        return ONLY_SURROUNDINGS
     return None
 
 

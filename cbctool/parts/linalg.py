@@ -75,6 +75,11 @@ def row_space(vectors: Tensor) -> Tensor:
     return shrunk_solver(scatter, 0.01)(scatter)
 
 
+def without_directions(directions: Tensor) -> Tensor:
+    """The projection that takes some directions out of a vector. (n, D) -> (D, D), on the CPU."""
+    return torch.eye(directions.shape[1]) - torch.linalg.pinv(directions) @ directions
+
+
 def scatter_of(vectors: Tensor) -> Tensor:
     """The sum of their outer products. (..., D) -> (D, D)."""
     vectors = vectors.flatten(0, -2)

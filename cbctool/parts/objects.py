@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cbctool.parts.dataset import Maps
 from cbctool.parts.detection import in_blocks
 from cbctool.parts.foreground import Foreground
-from cbctool.parts.lattice import cell_boxes
+from cbctool.parts.lattice import cell_boxes, resampled
 from cbctool.parts.settings import Reading
 from cbctool.runtime.device import project
 
@@ -23,6 +23,7 @@ BUFFERS = (
     "leak",
     "origin",
     "whitening",
+    "kinds",
     "components",
     "owners",
     "detectors",
@@ -51,6 +52,7 @@ class ObjectModel(nn.Module):
     leak: Tensor  # (D, D): what surroundings that differ from that mean add to the object's cells
     origin: Tensor  # (D,): the mean of all parts
     whitening: Tensor  # (D, D): by what varies within one class's part
+    kinds: Tensor  # (K, D): where on its object each part lies, which a later fit starts from
     components: Tensor  # (K, D): each part after whitening, where it tells its class from the others
     owners: Tensor  # (K,): each part's class, in order
     detectors: Tensor  # (K, D): each part among the plain features, where no other class bears on it
@@ -70,9 +72,13 @@ class ObjectModel(nn.Module):
         """What it reads, as --look would say it."""
         return "object" if self.foreground.has_background else "whole"
 
-    def handicaps(self, cells: Tensor) -> Tensor:
-        """-softness log sigmoid(edge x the focus's score), which weights a cell's heat by that sigmoid. (B, P)."""
-        return self.reading.softness * F.softplus(-self.reading.edge * (cells @ self.focus_weight + self.focus_bias))
+    def handicaps(self, cells: Tensor, scores: Tensor) -> Tensor:
+        """-softness log sigmoid(edge x score), which weights a cell's heat by that sigmoid. (B, P).
+
+        The score is the lower of the foreground's and the focus's.
+        """
+        scores = torch.minimum(scores, cells @ self.focus_weight + self.focus_bias)
+        return self.reading.softness * F.softplus(-self.reading.edge * scores)
 
     def surroundings(self, cells: Tensor, scores: Tensor) -> Tensor:
         """b: the mean cell outside the object, less `background`, which counts as one more such cell. (B, D)."""
@@ -82,19 +88,44 @@ class ObjectModel(nn.Module):
         total = outside.sum(2)
         return ((outside @ cells)[:, 0] - total * self.background) / (total + 1)
 
+    def _without_removed(self, maps: Maps) -> Maps:
+        """A cell that shows a removed thing becomes a copy of the image's least object-like cell, in every layer.
+
+        A model of places would otherwise learn where the thing, or a hole, tends to be. The deepest layer also loses
+        the removed directions.
+        """
+        foreground, deepest, filled = self.foreground, maps[-1], []
+        scores = foreground(deepest)
+        is_removed = foreground.shows_removed(deepest).any(2).view_as(scores).to(scores)
+        for direction in foreground.removed:
+            deepest = deepest - ((deepest - foreground.centre) @ direction)[..., None] * direction
+        for layer in (*maps[:-1], deepest):
+            hidden, score = (resampled(one, layer.shape[1:3], "nearest").flatten(1) for one in (is_removed, scores))
+            cells, stand_in = layer.flatten(1, 2), score.masked_fill(hidden > 0, torch.inf).argmin(1)
+            copies = cells.gather(1, stand_in[:, None, None].expand(-1, 1, cells.shape[2]))
+            filled.append(torch.where(hidden[..., None] > 0, copies, cells).view_as(layer))
+        return filled
+
     def cleaned(self, maps: Maps) -> Maps:
-        """With f_p - |f_p - centre| b A in the deepest layer: the features without what the surroundings add."""
-        if not self.foreground.has_background:
-            return maps
-        added = self.surroundings(*self.foreground.cells(maps[-1])) @ self.leak
-        lengths = torch.linalg.vector_norm(maps[-1] - self.foreground.centre, dim=-1, keepdim=True)
-        return [*maps[:-1], maps[-1] - lengths * added[:, None, None]]
+        """Without removed things, and with f_p - |f_p - centre| b A in the deepest layer for what surroundings add."""
+        *others, deepest = self._without_removed(maps) if len(self.foreground.removed) else maps
+        if self.foreground.has_background:
+            added = self.surroundings(*self.foreground.cells(maps[-1])) @ self.leak
+            lengths = torch.linalg.vector_norm(deepest - self.foreground.centre, dim=-1, keepdim=True)
+            deepest = deepest - lengths * added[:, None, None]
+        return [*others, deepest]
 
     def read(self, maps: Tensor) -> ObjectCells:
         """g_p = unit((u_p - b A - origin) W). From (B, H, W, D)."""
         cells, scores = self.foreground.cells(maps)
         shift = self.surroundings(cells, scores) @ self.leak + self.origin
-        return ObjectCells(F.normalize(project(cells - shift[:, None], self.whitening), dim=-1), self.handicaps(cells))
+        whitened = F.normalize(project(cells - shift[:, None], self.whitening), dim=-1)
+        return ObjectCells(whitened, self.handicaps(cells, scores))
+
+    def shares(self, classes: int) -> Tensor:
+        """(K, C): 1 / n where a part is one of the n of a class, and otherwise 0."""
+        is_own = self.owners[:, None] == torch.arange(classes, device=self.owners.device)
+        return F.normalize(is_own.to(self.components.dtype), p=1, dim=0)
 
     def plain_cells(self, maps: Tensor) -> Tensor:
         """Unit feature vectors on the object, and zeros elsewhere. (B, H, W, D) -> (B, P, D)."""
@@ -109,13 +140,17 @@ class ObjectModel(nn.Module):
         """Which parts each image shows, for explanations and for the graph alike. (B, H, W, D) -> (B, K)."""
         return self.matches(maps) > self.levels
 
-    def match_parts(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        """Each part's best cosine (B, K), and the box of that cell (B, K, 4).
+    def compared_cells(self, maps: Tensor) -> Tensor:
+        """The cells (B, P, D) in which people are shown a part: the plain ones, or without an object the whitened.
 
-        Without an object it is the component's. A detector cannot tell a small defect from the texture around it.
+        A detector among the plain features cannot tell a small defect from the texture around it.
         """
         if self.foreground.has_background:
-            best, where = project(self.plain_cells(maps), self.detectors).max(1)
-        else:
-            best, where = project(self.read(maps).cells, self.components).max(1)
+            return self.plain_cells(maps)
+        return self.read(maps).cells * (self.foreground(maps) > 0).flatten(1)[..., None]
+
+    def match_parts(self, maps: Tensor) -> tuple[Tensor, Tensor]:
+        """Each part's best cosine with the `compared_cells` (B, K), and the box of that cell (B, K, 4)."""
+        directions = self.detectors if self.foreground.has_background else self.components
+        best, where = project(self.compared_cells(maps), directions).max(1)
         return best, cell_boxes(where, *maps.shape[1:3])

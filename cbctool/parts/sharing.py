@@ -6,7 +6,7 @@ Shapes: C classes, K parts of which a class owns n, and B images of P cells of D
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,14 +66,16 @@ def _near_mode(peaks: Tensor) -> Tensor:
     return peaks * weights.permute(2, 0, 1)
 
 
-def _detectors(objects: ObjectModel, images: FeatureDataset, components: Tensor) -> tuple[Tensor, Tensor]:
-    """The usual plain feature under the heat of a class's components (n, D), and each of its images' best cosine with
-    that of the *other* images (B, n).
+def fit_detectors(
+    objects: ObjectModel, images: FeatureDataset, components: Tensor, cells_of: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """The usual cell under the heat of a class's components (n, D), and each of its images' best cosine with that of
+    the *other* images (B, n). `cells_of` makes the cells (B, P, D) from maps.
     """
     softness, plain, peaks = objects.reading.softness, [], []
     for maps, _ in images:
         whitened, handicaps = objects.read(maps[-1])
-        plain.append(objects.plain_cells(maps[-1]))
+        plain.append(cells_of(maps[-1]))
         peaks.append(heat(project(whitened, components) - handicaps[..., None], softness).mT @ plain[-1])
     cells = torch.cat(plain)
     first = F.normalize(_near_mode(torch.cat(peaks)).sum(0), dim=-1)
@@ -90,7 +92,7 @@ def measure_parts(objects: ObjectModel, data: FeatureDataset, seed: int, most: i
 
     def detectors_of(label: int) -> tuple[Tensor, ...]:
         components = objects.components[to_device(owners == label, data.device)]
-        return tuple(one.cpu() for one in _detectors(objects, data.of_class(label), components))
+        return tuple(one.cpu() for one in fit_detectors(objects, data.of_class(label), components, objects.plain_cells))
 
     owning = owners.unique().tolist()
     detectors, own = zip(*distributed.shared_map(detectors_of, owning, "Finding parts"))

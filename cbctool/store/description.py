@@ -16,6 +16,8 @@ def describe_model(model: ModelRecord) -> dict[str, Any]:
         "photos_digest": photos_digest(model.digests) if len(model.digests) else None,
         "head": model.head,
         "parts": model.reliance.shape[1] or sum(concepts.values()),
+        "part_names": {str(number): name for number, name in model.catalogue.names.items()},
+        "removed_parts": model.catalogue.removed,
         "mixtures": {layer: dict(zip(model.classes, own["mixtures"])) for layer, own in layers.items()} or None,
         "space": model.spec.describe() if model.spec else None,
         "settings": model.settings,

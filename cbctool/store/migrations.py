@@ -35,7 +35,7 @@ def _from_version_2(meta: Meta) -> Meta:
 
 
 MIGRATIONS = {1: _from_version_1, 2: _from_version_2}
-ADDED_IN = {"measured_on": 2}
+ADDED_IN = {"measured_on": 2, "importance": 3}
 """The arrays of a model that earlier versions lack, and for which they get an empty one."""
 
 

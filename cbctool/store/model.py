@@ -1,12 +1,13 @@
 """Model and concepts artifacts, as plain arrays. `cbctool.model` gives them behaviour."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cbctool.runtime.files import StrPath
+from cbctool.store.catalogue import Catalogue
 from cbctool.store.container import Artifact, Writer, create
 from cbctool.store.copies import no_sketches, photo_numbers, require_sketches
 from cbctool.store.index import Index
@@ -17,7 +18,8 @@ CONCEPTS = "concepts"
 GATE = "gate"
 IMPORTED = "imported"
 DESCRIBED = ("head", "classes", "images", "settings", "temperature", "history", "made_by")
-ARRAYS = ("reliance", "measured_on", "class_weights", "digests")
+ARRAYS = ("reliance", "measured_on", "class_weights", "importance", "digests")
+FOLD_ARRAYS = ("digests", "labels", "predicted")
 
 
 def _no_digests() -> np.ndarray:
@@ -26,6 +28,10 @@ def _no_digests() -> np.ndarray:
 
 def _no_counts() -> np.ndarray:
     return np.zeros(0, np.int64)
+
+
+def _no_importance() -> np.ndarray:
+    return np.zeros(0, np.float32)
 
 
 def _no_weights() -> np.ndarray:
@@ -52,6 +58,12 @@ class ModelRecord:
     """(classes,): where reliance is found / (images + 1), each class's images. Empty if it was not measured."""
     class_weights: np.ndarray = field(default_factory=_no_weights)
     """Raw weights for the softmax rule. Empty for a CBC, whose weights are r+ itself."""
+    importance: np.ndarray = field(default_factory=_no_importance)
+    """(parts,): what held-out images lose without each. Empty if that was not measured."""
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    """The parts' numbers and names. By default they are numbered from 0."""
+    folds: dict[str, np.ndarray] = field(default_factory=dict)
+    """For each held-out image, its photo's digest, its label and the class that it got. Empty without folds."""
     temperature: float = 1.0
     history: list[dict[str, Any]] = field(default_factory=list)
     made_by: list[dict[str, Any]] = field(default_factory=list)
@@ -61,6 +73,10 @@ class ModelRecord:
     sketches: np.ndarray = field(default_factory=no_sketches)
     """Of the same photos, row for row. Empty in a model of version 1."""
     members: list["ModelRecord"] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.catalogue.issued:
+            self.catalogue = Catalogue.of_new_parts(self.reliance.shape[1])
 
     def _with_photos_of(self, *others: "ModelRecord | Index") -> tuple[np.ndarray, np.ndarray]:
         sketches = [one.sketches if len(one.sketches) else no_sketches(len(one.digests)) for one in (self, *others)]
@@ -81,7 +97,8 @@ class ModelRecord:
         """What a graph needs, for some of the classes or in another order."""
         arrays = {name: getattr(self, name) for name in ("reliance", "measured_on", "class_weights")}
         taken = {name: array[rows] if array.size else array for name, array in arrays.items()}
-        return ModelRecord(self.head, [self.classes[row] for row in rows], settings=self.settings, **taken)
+        classes = [self.classes[row] for row in rows]
+        return ModelRecord(self.head, classes, settings=self.settings, catalogue=self.catalogue, **taken)
 
     def specs(self) -> list[FeatureSpec]:
         """The feature spaces that it needs."""
@@ -100,7 +117,9 @@ def _write(writer: Writer, model: ModelRecord, prefix: str) -> dict[str, Any]:
     writer.arrays({"sketches": model.sketches} if len(model.sketches) else {}, prefix)
     writer.arrays(model.parameters, f"{prefix}parameters/")
     writer.arrays(model.finder, f"{prefix}finder/")
+    writer.arrays(model.folds, f"{prefix}folds/")
     return {name: getattr(model, name) for name in DESCRIBED} | {
+        "catalogue": asdict(model.catalogue),
         "space": model.spec.write(writer, prefix) if model.spec else None,
         "members": [_write(writer, member, f"{prefix}members/{i}/") for i, member in enumerate(model.members)],
     }
@@ -119,6 +138,7 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         spec=FeatureSpec.read(artifact, meta["space"], prefix, parameters) if meta["space"] else None,
         parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
         finder=artifact.arrays(f"{prefix}finder/") if parameters else {},
+        folds=artifact.arrays(f"{prefix}folds/"),
         members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
     )
     if artifact.version == 1:
@@ -133,10 +153,18 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         require_sketches(model.sketches, len(model.digests))
     if model.reliance.ndim != 2 or len(model.reliance) != len(model.classes):
         raise ValueError("reliance does not have a row a class")
+    parts = model.reliance.shape[1]
+    model.catalogue = Catalogue.read(meta["catalogue"]) if artifact.version >= 3 else Catalogue.of_new_parts(parts)
+    if len(set(model.catalogue.numbers)) != parts or model.importance.shape not in ((0,), (parts,)):
+        raise ValueError("the parts do not have a number and an importance each")
+    if model.folds and len({model.folds[name].shape for name in FOLD_ARRAYS}) > 1:
+        raise ValueError("the arrays of the folds differ in length")
     if not ((model.reliance >= 0) & (model.reliance <= 1)).all():
         raise ValueError("reliance is outside [0, 1]")
     if model.measured_on.shape not in ((0,), (len(model.classes),)) or (model.measured_on < 1).any():
         raise ValueError("measured_on does not have a count a class")
-    if not all(np.isfinite(array).all() for array in (*model.parameters.values(), *model.finder.values())):
+    if not all(
+        np.isfinite(array).all() for array in (model.importance, *model.parameters.values(), *model.finder.values())
+    ):
         raise ValueError("a parameter is not finite")
     return model

@@ -58,5 +58,6 @@ class TrainingData:
             reliance=np.zeros((len(self.index.classes), 0), np.float32),
             made_by=[*made_by, last_step | self._described()],
         )
+        record.catalogue = earlier.catalogue if earlier else record.catalogue
         record.add_photos(self.index, *([earlier] if earlier else []))
         return record

@@ -16,6 +16,7 @@ import torch
 from cbctool.heads.base import FitContext, Head
 from cbctool.option_groups.common import LoopOptions
 from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.inheritance import Inheritance
 from cbctool.runtime import distributed
 from cbctool.runtime.progress import log, muted, track
 from cbctool.store.checkpoint import Checkpoint
@@ -34,13 +35,20 @@ class Outcome:
     history: list[dict[str, Any]]
     best_epoch: int
     temperature: float
+    held_out: Pooled | None = None
+    """What the folds said in the best epoch."""
 
 
 @torch.no_grad()
 def _on_fold(head: Head, context: FitContext, held_out: np.ndarray, unseen: bool = False) -> tuple[Head, FitContext]:
     """A head that has not seen the fold's held-out images, and what it is fitted from."""
     fitted, tested = context.data.subset(~held_out), context.data.subset(held_out)
-    context = replace(context, data=fitted, validation=tested, look=head.objects.look if head.objects else context.look)
+    context = replace(context, data=fitted, validation=tested)
+    if head.objects:  # so that each of its parts stands for one of the head's
+        inherited = Inheritance.of(head.objects)._replace(
+            objects=context.inherited.objects if context.inherited else None
+        )
+        context = replace(context, look=head.objects.look, inherited=inherited)
     with muted():
         return copy.deepcopy(head) if unseen else head.refit(context).to(context.data.device), context
 
@@ -60,9 +68,10 @@ def calibrate_start(head: Head, context: FitContext, folds: Sequence[np.ndarray]
     measured, checks = zip(*((measure(own, data), check(own, data)) for own, data in tested))
     pooled = pool(checks)
     head.adopt(measured)
-    if folds:
-        _warn_of_chance(pooled)
-    return Outcome([_entry(0, [], pooled.loss, pooled.accuracy) if folds else _entry(0, [])], 0, pooled.temperature)
+    if not folds:
+        return Outcome([_entry(0, [])], 0, pooled.temperature)
+    _warn_of_chance(pooled)
+    return Outcome([_entry(0, [], pooled.loss, pooled.accuracy)], 0, pooled.temperature, pooled)
 
 
 def has_stalled(losses: Sequence[float], patience: int) -> bool:
@@ -184,7 +193,7 @@ class Training:
         head.adopt(progress.measured[best])
         _warn_of_chance(epochs[best])
         history = [_entry(i, progress.losses[i], pooled.loss, pooled.accuracy) for i, pooled in enumerate(epochs)]
-        return Outcome(history, best, epochs[best].temperature)
+        return Outcome(history, best, epochs[best].temperature, epochs[best])
 
 
 def _entry(

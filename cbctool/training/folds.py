@@ -18,7 +18,9 @@ MAX_FOLDS = 10
 
 def inherited(validation: Validation, earlier: ModelRecord | None) -> Validation:
     """A continued model keeps the folds that it was fitted with, unless there are to be none."""
-    shares = [entry["options"].get("validation") for entry in earlier.made_by] if earlier else []
+    shares = [
+        one["options"]["validation"] for one in (earlier.made_by if earlier else ()) if "validation" in one["options"]
+    ]
     if validation.validation and shares and shares[-1]:
         validation.refuse(needs="to a new model, or as 0; this one keeps the folds that it was fitted with")
         return Validation(shares[-1])

@@ -10,26 +10,42 @@ from torch import Tensor
 from cbctool.errors import InputError
 from cbctool.heads.base import Head
 from cbctool.heads.objective import Objective
-from cbctool.parts.calibration import beats_chance, calibrate, scores_of
+from cbctool.parts.calibration import beats_chance, calibrate
 from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.parts.importance import importance
+from cbctool.runtime import distributed
 from cbctool.training.loop import DIVERGED
 
 
 class Check(NamedTuple):
     """One fold after one epoch."""
 
+    rows: np.ndarray  # (N,)
     labels: np.ndarray  # (N,)
     scores: Tensor  # (N, C)
     occluded_scores: Tensor | None  # (N, C)
+    part_terms: Tensor  # (N, K), where K is 0 if the head does not say what its parts add
+    owners: Tensor  # (K,)
 
 
 class Pooled(NamedTuple):
-    """All folds after one epoch."""
+    """All folds after one epoch. It holds only what a checkpoint can."""
 
     temperature: float
     loss: float
     accuracy: float
     beats_chance: bool
+    rows: Tensor  # (N,) of the held-out images
+    predicted: Tensor  # (N,) their likeliest classes
+    importance: Tensor  # (K,)
+
+
+def _scores_and_terms(head: Head, data: FeatureDataset) -> tuple[Tensor, Tensor]:
+    """(N, C) and (N, K) on the CPU. Processes share the work."""
+    batches = data.read(data.batches()[distributed.rank() :: distributed.world_size()])
+    mine = [(scores.cpu(), terms.cpu()) for scores, terms in map(head.scores_and_terms, batches)]
+    scores, terms = zip(*distributed.all_gather(mine))
+    return torch.cat(scores), torch.cat(terms)
 
 
 def _occluded_scores(objective: Objective, data: FeatureDataset) -> Tensor | None:
@@ -46,11 +62,12 @@ def _occluded_scores(objective: Objective, data: FeatureDataset) -> Tensor | Non
 @torch.no_grad()
 def check(head: Head, data: FeatureDataset, objective: Objective | None = None) -> Check:
     """Score the images, and their occluded views if the head is being trained for any."""
-    scores = scores_of(head, data)
+    scores, terms = _scores_and_terms(head, data)
     if not scores.isfinite().all():
         raise InputError(DIVERGED)
     occluded = _occluded_scores(objective, data) if objective else None
-    return Check(data.labels, scores, occluded)
+    owners = head.object_model.owners.cpu() if terms.shape[1] else torch.zeros(0, dtype=torch.int64)
+    return Check(data.rows, data.labels, scores, occluded, terms, owners)
 
 
 @torch.no_grad()
@@ -69,4 +86,7 @@ def pool(checks: Sequence[Check]) -> Pooled:
         loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
     is_right = scores.argmax(1).numpy() == labels
     accuracy = float(np.average(is_right, weights=balancing_weights(labels)))
-    return Pooled(temperature, loss, accuracy, beats_chance(is_right, labels))
+    rows = torch.from_numpy(np.concatenate([one.rows for one in checks]))
+    terms = torch.cat([one.part_terms for one in checks])
+    lost = importance(scores / temperature, terms / temperature, checks[0].owners, torch.from_numpy(labels))
+    return Pooled(temperature, loss, accuracy, beats_chance(is_right, labels), rows, scores.argmax(1), lost)

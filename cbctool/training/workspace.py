@@ -64,7 +64,7 @@ class Workspace:
 
         Images are extracted once into a temporary file, because fitting reads them many times.
         """
-        if isinstance(data, Images) and data.features is not None:
+        if isinstance(data, Images) and data.features is not None and not keep_images:
             require_unchanged(data)
             prepared = self.prepare(data.features, needed, one_layer=one_layer, class_token=class_token)
             return replace(prepared, source=data)
@@ -76,6 +76,13 @@ class Workspace:
             require_stored(data, spec)
             prepared = TrainingData(data, _deepest(spec) if one_layer else spec)
         return replace(prepared, spec=replace(prepared.spec, class_token=class_token and prepared.spec.class_token))
+
+    def prepare_for(self, data: Selection, spec: FeatureSpec) -> TrainingData:
+        """`prepare` for a stored head. Images keep their features, so that searching them extracts nothing."""
+        prepared = self.prepare(data, spec, class_token=spec.class_token)
+        if prepared.source is not None:
+            prepared.source.features = prepared.features
+        return prepared
 
     def _extracted(self, data: Images, needed: FeatureSpec | None, one_layer: bool, keep_images: bool) -> TrainingData:
         data.inspect()

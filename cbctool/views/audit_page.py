@@ -1,17 +1,22 @@
 """The page of `audit`, and the cards in which it and the report show suspect photos."""
 
+import os
+import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from cbctool.auditing import Audit, Finding
+from cbctool.auditing.photos import Audit, Finding
+from cbctool.auditing.shortcuts import Shortcut, Shortcuts
 from cbctool.data.images import Images
 from cbctool.data.inputs import evenly_spaced
 from cbctool.store.index import Index
 from cbctool.views import pages
+from cbctool.views.part_cards import Sighting, sighting
 from cbctool.views.style import reduced
 
 MAX_SHOWN = 100  # of each kind
@@ -43,7 +48,30 @@ def cards(audit: Audit, findings: Sequence[Finding], index: Index, images: Image
     return [{"finding": one, "image": shown(one.row), "beside": list(map(shown, beside(one)))} for one in findings]
 
 
-def audit_page(name: str, audit: Audit, index: Index, images: Images | None) -> str:
+def _without_folders(command: str | None) -> str | None:
+    """A page is passed on, and so holds no absolute path."""
+    if command is None:
+        return None
+    words = (os.path.basename(word.rstrip("/")) if os.path.isabs(word) else word for word in shlex.split(command))
+    return " ".join(word if word == "&&" else shlex.quote(word) for word in words)
+
+
+def shortcut_cards(
+    shortcuts: Shortcuts, index: Index, images: Images | None
+) -> list[tuple[Shortcut, list[Sighting], list[tuple[str | None, Image.Image]]]]:
+    """Each shortcut with the places of its mark, or with photos whose object is painted out and their classes."""
+    labels = index.label_names()
+    return [
+        (
+            replace(shortcut, command=_without_folders(shortcut.command)),
+            [sighting(images, one.row, one.box) for one in shortcut.examples if one.box and images is not None],
+            [(labels[one.row], reduced(one.painted, PHOTO_SIDE)) for one in shortcut.examples if one.painted],
+        )
+        for shortcut in shortcuts.found[:MAX_SHOWN]
+    ]
+
+
+def audit_page(name: str, audit: Audit, shortcuts: Shortcuts, index: Index, images: Images | None) -> str:
     """One offline HTML page. Without images it has only their names."""
     counts: Counter[str] = Counter(finding.kind for finding in audit.findings)
     by_kind = {kind: [one for one in audit.findings if one.kind == kind][:MAX_SHOWN] for kind in KINDS}
@@ -52,5 +80,12 @@ def audit_page(name: str, audit: Audit, index: Index, images: Images | None) -> 
         for kind, title in KINDS.items()
     ]
     return pages.render(
-        "audit.html", name=name, images=len(index), audit=audit, sections=sections, has_photos=images is not None
+        "audit.html",
+        name=name,
+        images=len(index),
+        audit=audit,
+        surroundings=shortcuts.surroundings,
+        shortcut_cards=shortcut_cards(shortcuts, index, images),
+        sections=sections,
+        has_photos=images is not None,
     )

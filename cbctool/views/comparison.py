@@ -61,6 +61,10 @@ def _seed_rows(group: dict[str, Any], conditions: Sequence[str]) -> list[list[An
     for measure in _measures(group):
         rows.append([group["model"], f"{measure}_mean", *_over_seeds(group, measure, conditions)])
         rows.append([group["model"], f"{measure}_sd", *_over_seeds(group, f"{measure}_sd", conditions)])
+    if len(conditions) > 1:
+        blanks = [None] * len(conditions)
+        rows.append([group["model"], "worst_accuracy_mean", *blanks, group["worst_accuracy"]])
+        rows.append([group["model"], "worst_accuracy_sd", *blanks, group["worst_accuracy_sd"]])
     return [*rows, [group["model"], "seeds", *[len(group["members"])] * (len(conditions) + 1)]]
 
 
@@ -81,7 +85,10 @@ def seed_tables(groups: Results, compact: bool) -> list[Table]:
     tables = []
     for measure, title in TITLES.items():
         if rows := [_compact_seed_row(one, measure, conditions) for one in groups if measure in _measures(one)]:
-            tables.append(_upright(conditions, rows, f"{title} by group", note))
+            more = ["worst"] * (measure == "accuracy" and len(conditions) > 1)
+            for row, one in zip(rows, groups) if more else ():
+                row.append(_mean_and_deviation(one["worst_accuracy"], one["worst_accuracy_sd"], measure))
+            tables.append(_upright(conditions, rows, f"{title} by group", note, *more))
     return tables
 
 

@@ -20,8 +20,9 @@ OUTPUTS = {
     "learn-vcs": "concepts.h5",
     "fit-em": "em.h5",
     "train": "trained.h5",
+    "edit": "edited.h5",
 }
-PATH_OPTIONS = ("masks", "background", "occluders", "textures")
+PATH_OPTIONS = ("masks", "background", "occluders", "textures", "like")
 
 Sections = dict[str, dict[str, Any]]
 
@@ -36,7 +37,7 @@ def _sections(model: ModelRecord, label: str) -> Sections:
     if model.spec is None:
         raise InputError(f"{label} holds imported weights, which no configuration rebuilds; import them again")
     sections: Sections = {}
-    for entry in model.made_by:
+    for entry in (entry for entry in model.made_by if entry["command"] != "edit"):
         options = {name.replace("_", "-"): value for name, value in entry["options"].items() if value not in (None, [])}
         if sections.setdefault(entry["command"], options) != options:
             raise InputError(
@@ -59,12 +60,16 @@ def _data(model: ModelRecord) -> str:
 
 def _commands(model: ModelRecord) -> list[str]:
     """The steps in their order, each reading what those before it wrote."""
-    lines, images, data, earlier = [], "DATA", "DATA", None
+    lines: list[str] = []
+    images, data, earlier = "DATA", "DATA", None
     for entry in model.made_by:
         command, options = entry["command"], entry["options"]
         source = images if options.get("finetune") or options.get("augment") else data
-        start = f" -m {earlier}" if earlier and command in ("fit-em", "train") else ""
-        output = f"re{earlier}" if command == "train" and earlier and "trained" in earlier else OUTPUTS[command]
+        start = f" -m {earlier}" if earlier and command in ("fit-em", "train", "edit") else ""
+        start += "".join(f" --remove {number}" for number in options.get("remove", ()))
+        output = OUTPUTS[command]
+        while any(line.endswith(f" {output}") for line in lines):
+            output = f"re{output}"
         lines.append(f"  cbctool {command} {source}{start} --config {FILE} -o {output}")
         if command == "occlude":
             images = data = output

@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ KEY = {
     "rows": "Beside each letter: where in the photo the part's evidence was read (yellow), and a close-up. Match runs "
     "from 0 to 1.",
     "nearest": "Framed in grey: the part as it looks in training photos.",
+    "shared": "Like parts of the two classes are compared, such as head with head. What they give both is on one line, "
+    "and a part's number is what it gives beyond that.",
     "score": "The numbers above a score add up to it. The class with the highest score is the answer.",
     "against": "What counts against a class is how much higher its score would be had the part been as expected.",
     "regions": "The lower photo shows what the model takes each place for.",
@@ -52,7 +55,9 @@ class _Row(NamedTuple):
 
 
 def _rows(case: ClassExplanation) -> list[_Row]:
-    sided = [(side, part) for side, parts in case.sides.items() for part in parts]
+    """A part that gives the class no lead over the other has no row."""
+    leading = sorted((part for part in case.sides["for"] if part.lead > 0), key=attrgetter("lead"), reverse=True)
+    sided = [(side, part) for side, parts in (case.sides | {"for": leading}).items() for part in parts]
     return [_Row(chr(ord("A") + i), side, part) for i, (side, part) in enumerate(sided)]
 
 
@@ -133,13 +138,14 @@ def _row(page: Page, photo: Image.Image, case: ClassExplanation, row: _Row, left
             page.thumbnail(left_over, top, THUMBNAIL, _heat_map(photo, part.heat))
         page.thumbnail(left_over + step, top, THUMBNAIL, crop(photo, part.box))
         left_over += 2 * step + 0.03
-    page.text(left_over, middle, f"part {part.number}\n{_finding(row)}", size=6.5, va="center")
+    name = f"{short(part.name, 18)}\n" if part.name else ""
+    page.text(left_over, middle, f"part {part.number}\n{name}{_finding(row)}", size=6.5, va="center")
     room = NEAREST_SHOWN - bool(part.box)
     for j, patch in enumerate(case.nearest.get(part.number, [])[:room]):
         axes = page.axes(left + WIDTH - 0.55 - (room - j) * step, top, THUMBNAIL, THUMBNAIL)
         axes.imshow(patch.pixels)
         axes.add_patch(Rectangle((0, 0), 1, 1, transform=axes.transAxes, fill=False, ec="#AAAAAA", lw=3))
-    number = f"\N{MINUS SIGN}{part.against:.3f}" if row.side == "against" else f"{part.contribution:+.3f}"
+    number = f"\N{MINUS SIGN}{part.against:.3f}" if row.side == "against" else f"{part.lead:+.3f}"
     page.text(left + WIDTH, middle, number, ha="right", va="center", size=8, color=row.colour)
 
 
@@ -148,10 +154,13 @@ def _lines(case: ClassExplanation) -> Iterator[tuple[str, float | None] | _Row]:
     rows, attribution = _rows(case), case.attribution
     against = [row for row in rows if row.side == "against"]
     if len(against) < len(rows):
-        yield "What speaks for it", None
+        yield "What speaks for it, and not for the other", None
     yield from (row for row in rows if row.side != "against")
-    others = case.rest + sum(row.part.contribution for row in against)
-    yield "all else" if len(against) < len(rows) else "all evidence", others
+    if case.shared:
+        yield "what both classes have", case.shared
+    listed = case.shared + sum(row.part.lead for row in rows if row.side != "against")
+    others = case.rest + sum(part.contribution for part in case.parts) - listed
+    yield "all else" if case.shared or len(against) < len(rows) else "all evidence", others
     if attribution.baseline:
         yield "bias" if attribution.regions is None else "background", attribution.baseline
     yield "score", attribution.score
@@ -188,8 +197,9 @@ def _key(columns: Sequence[ClassExplanation], width: float) -> list[str]:
     applies = {
         "scene": _has_scene(columns),
         "parts": any(case.parts for case in columns),
-        "rows": any(part.box for case in columns for part in case.parts),
+        "rows": any(row.part.box for case in columns for row in _rows(case)),
         "nearest": any(case.nearest for case in columns),
+        "shared": any(case.shared for case in columns),
         "score": True,
         "against": any(case.sides["against"] for case in columns),
         "occluder": any(_has_all_regions(case) for case in columns),

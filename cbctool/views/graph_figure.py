@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from cbctool.graph.edges import EdgeDistance, EdgeDistances, Pair, Patches
 from cbctool.graph.evidence import in_words
-from cbctool.graph.scg import strongest_first
+from cbctool.graph.scg import edge_part_names, strongest_first
 from cbctool.views.layout import LINE, label_width, positions
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
@@ -53,7 +53,8 @@ def _network(axes: Axes, places: dict[str, np.ndarray], edges: list[Edge], colou
 def _entry(page: Page, left: float, top: float, edge: Edge, distance: EdgeDistance | None, patches: Patches) -> None:
     u, v, data = edge
     shared = patches.get(Pair((u, v)))
-    facts = [f"part {shared[0].part}" if shared else f"weight {data['weight']}"]
+    facts = [f"part {short(shared[0].title)}" if shared else f"weight {data['weight']}"]
+    facts += [short(", ".join(names.values()))] if not shared and (names := edge_part_names(data)) else []
     facts += [f"support {data['support']:.2f}"] if "support" in data else []
     facts += [f"distance {distance.distance}"] if distance else []
     page.text(left, top + 0.15, in_words(data), size=7, color=GREY)

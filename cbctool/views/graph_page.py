@@ -6,8 +6,9 @@ from typing import Any
 
 from cbctool.graph.edges import EdgeDistances, Example, Pair, Patches
 from cbctool.graph.explorable import Explorable
-from cbctool.graph.scg import edge_components, strongest_first
+from cbctool.graph.scg import edge_components, edge_part_names, strongest_first
 from cbctool.option_groups.common import Naming
+from cbctool.store.catalogue import part_title
 from cbctool.views.layout import positions
 from cbctool.views.pages import jpeg_uri, render
 from cbctool.views.style import file_title, short
@@ -53,6 +54,7 @@ def _edges(shown: Explorable, known: EdgeDistances, patches: Patches, pictures: 
         edge = {name: attributes[name] for name in EDGE_FIELDS if name in attributes}
         edge["ends"] = [number[u], number[v]]
         edge["parts"] = edge_components(attributes)
+        edge["titles"] = {part: part_title(part, name) for part, name in edge_part_names(attributes).items()}
         edge["shared"] = [
             {"part": one.part, "sides": [[pictures.number(patch) for patch in one.patches[end]] for end in (u, v)]}
             for one in patches.get(Pair((u, v)), ())

@@ -26,12 +26,17 @@ def jpeg_uri(image: Image.Image) -> str:
     return data_uri(out.getvalue(), "image/jpeg")
 
 
+def sentence(text: str, end: str = ".") -> str:
+    """A message as a page has it, with a capital and an end."""
+    return f"{text[:1].upper()}{text[1:]}{end}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"shown": shown, "jpeg": jpeg_uri, "printable": printable}
+    environment.filters |= {"shown": shown, "jpeg": jpeg_uri, "printable": printable, "sentence": sentence}
     environment.globals["shipped"] = lambda name: Markup((files(__package__) / name).read_text("utf-8"))
     return environment
 

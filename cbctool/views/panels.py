@@ -1,5 +1,6 @@
 """The single charts of an evaluation, and the names by which each can be had alone."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from cbctool.views.style import COLOURS, DASHES, GREY, MARKERS, short
 from cbctool.views.tables import conditions_of, readable_classes
 
 Results = Sequence[dict[str, Any]]
+CONDITION_LINE = 22  # characters
 MAX_CONFUSED = 25
 MAX_CONFUSED_IN_A_COLUMN = 10
 WHY_MISSING = {
@@ -73,14 +75,29 @@ def _dodged(places: int, i: int, series: int, step: float) -> np.ndarray:
     return np.arange(places) + (i - (series - 1) / 2) * min(step, 0.6 / series)
 
 
+def _labels(names: Sequence[str], most: int) -> list[str]:
+    """Names of bounded length that still differ from each other."""
+    labels = [short(name, most) for name in names]
+    return [label if labels.count(label) == 1 else f"{label} ({i + 1})" for i, label in enumerate(labels)]
+
+
+def _set_conditions(axes: Axes, names: Sequence[str]) -> None:
+    """Along the x axis, slanted and with long names on several lines."""
+    labels = [textwrap.fill(label, CONDITION_LINE) for label in _labels(names, 2 * CONDITION_LINE)]
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(names) > 1 else {}
+    axes.set_xticks(range(len(labels)), labels, **slant)
+
+
 def _draw_accuracy(series: Results, title: str, conditions: Sequence[str], axes: Axes, narrow: bool) -> None:
     for i, result in enumerate(series):
         y, reach = _points(result["conditions"], conditions, "accuracy")
         x = _dodged(len(y), i, len(series), 0.08)
         axes.errorbar(x, y, reach, elinewidth=0.7, ls="-" if title else "", clip_on=False, **look(i))
-    ticks = [level_and_kind(name)[0] if title else short(name, 16) for name in conditions]
-    axes.set_xticks(range(len(ticks)), ticks, rotation=30 if not title and len(ticks) > 1 else 0)
-    axes.set(title=short(title), xlim=(-0.4, len(ticks) - 0.6), xlabel="occlusion level" if title else "")
+    if title:
+        axes.set_xticks(range(len(conditions)), [level_and_kind(name)[0] for name in conditions])
+    else:
+        _set_conditions(axes, conditions)
+    axes.set(title=short(title), xlim=(-0.4, len(conditions) - 0.6), xlabel="occlusion level" if title else "")
     axes.set_ylabel("accuracy (%),\n95 % interval" if narrow else "accuracy (%), 95 % interval")
     axes.grid(axis="y", alpha=0.25)
 
@@ -116,12 +133,12 @@ def _draw_difference(pairs: Results, conditions: Sequence[str], axes: Axes, narr
             axes.errorbar(values, at, xerr=reach, elinewidth=0.9, ls="", **look(i, 3.5))
         else:
             axes.errorbar(at, values, reach, elinewidth=0.9, ls="", **look(i))
-    ticks, limits = [short(name, 16) or "mean" for name in places], (-0.5, len(places) - 0.5)
+    names, limits = [name or "mean" for name in places], (-0.5, len(places) - 0.5)
     label = "difference in accuracy (points),\npaired 95 % interval"
     if narrow:
-        axes.set(yticks=range(len(ticks)), yticklabels=ticks, ylim=limits[::-1], xlabel=label)
+        axes.set(yticks=range(len(names)), yticklabels=_labels(names, CONDITION_LINE), ylim=limits[::-1], xlabel=label)
     else:
-        axes.set_xticks(range(len(ticks)), ticks, rotation=30 if has_mean else 0)
+        _set_conditions(axes, names)
         axes.set(xlim=limits, ylabel=label)
     zero, divider = (axes.axvline, axes.axhline) if narrow else (axes.axhline, axes.axvline)
     zero(0, color=GREY, lw=0.7)
@@ -138,12 +155,17 @@ def _difference(differences: Results) -> Iterator[Panel]:
         yield Panel("difference", (), partial(_draw_difference, pairs, conditions), legend, len(conditions) + 1)
 
 
+def _panel_and_curve(condition: str) -> tuple[str, str]:
+    """A level and an occluder kind. Conditions with other names share one panel."""
+    return level_and_kind(condition) if is_condition(condition) else ("other", condition)
+
+
 def _draw_roc(title: str, rows: Results, kinds: Sequence[str], axes: Axes, narrow: bool) -> None:
-    lines, labels = [], []
+    lines, labels, names = [], [], _labels(kinds, CONDITION_LINE)
     for row in rows:
-        i = kinds.index(kind := level_and_kind(row["condition"])[1])
+        i = kinds.index(_panel_and_curve(row["condition"])[1])
         lines += axes.plot(*row["roc"].values(), color=COLOURS[i % len(COLOURS)], ls=DASHES[i % len(DASHES)])
-        labels.append(f"{short(kind, 12)} AUC {row['occluder_auc']:.3f}")
+        labels.append(f"{names[i]} AUC {row['occluder_auc']:.3f}")
     axes.plot([0, 1], [0, 1], color=GREY, lw=0.5)
     axes.set(title=title, xlabel="false positive rate", ylabel="true positive rate", aspect=1)
     axes.set(xlim=(0, 1), ylim=(0, 1.01))
@@ -155,10 +177,10 @@ def _roc(result: dict[str, Any]) -> Iterator[Panel]:
     levels: dict[str, list[dict[str, Any]]] = {}
     for row in result["conditions"]:
         if row["roc"]:
-            levels.setdefault(level_and_kind(row["condition"])[0], []).append(row)
-    kinds = list(dict.fromkeys(level_and_kind(row["condition"])[1] for rows in levels.values() for row in rows))
+            levels.setdefault(_panel_and_curve(row["condition"])[0], []).append(row)
+    kinds = list(dict.fromkeys(_panel_and_curve(row["condition"])[1] for rows in levels.values() for row in rows))
     for level, rows in levels.items():
-        title = f"{short(result['model'])}:\nlocating the occluder, {short(level, 12)}"
+        title = f"{short(result['model'])}:\nlocating the occluder" + f", {level}" * is_condition(level)
         yield Panel("roc", (level, result["model"]), partial(_draw_roc, title, rows, kinds))
 
 

@@ -87,6 +87,11 @@ def occlusion_table(results: Sequence[dict[str, Any]]) -> Table:
         for i, end in enumerate(("ci95_low", "ci95_high")):
             ends = (Share(row["interval"][i]) if row else None for row in own)
             rows.append([name, end, *ends, Share(result["mean_interval"][i])])
+        if len(result["conditions"]) > 1:  # under its own condition, and in the last column
+            worst = Share(result["worst_accuracy"])
+            rows.append(
+                [name, "worst_accuracy", *(worst if row.get("accuracy") == worst else None for row in own), worst]
+            )
         if (balanced := result["mean_balanced_accuracy"]) is not None:
             shares = (_share(row.get("balanced_accuracy")) for row in own)
             rows.append([name, "balanced_accuracy", *shares, Share(balanced)])
@@ -170,6 +175,24 @@ def parts_table(results: Sequence[dict[str, Any]]) -> Table:
     """How good each model's explanations are."""
     rows = [[measure, *(result["parts"][measure] for result in results)] for measure in results[0]["parts"]]
     return Table(["measure", *(result["model"] for result in results)], rows, "Parts, in the images classified rightly")
+
+
+def part_list_table(rows: Sequence[dict[str, Any]]) -> Table:
+    """What `parts` found."""
+    classes = sorted({name for row in rows for name in row["classes"]})
+    names = dict(zip(classes, readable(classes)))
+    cells = [
+        row | {"name": row["name"] or "", "classes": ", ".join(map(names.__getitem__, row["classes"]))} for row in rows
+    ]
+    return records(cells, list(rows[0]))
+
+
+def changes_table(rows: Sequence[dict[str, Any]]) -> Table:
+    """What `edit` changed."""
+    cells = [
+        [row["class"], row["shows_removed"], row["images"], _share(row["before"]), Share(row["after"])] for row in rows
+    ]
+    return Table(["class", "shows_removed", "images", "before", "after"], cells, "Accuracy on held-out images (%)")
 
 
 def records(rows: Sequence[dict[str, Any]], header: Sequence[str], title: str = "") -> Table:

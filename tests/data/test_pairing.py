@@ -2,12 +2,14 @@
 
 import shutil
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 from support import noise_photo
 
 from cbctool.backbones.runner import Runner
+
+PAINTED = 60
+"""A report runs the backbone on the training photos with their objects painted out."""
 
 
 @pytest.mark.parametrize(
@@ -22,7 +24,7 @@ def test_the_result_is_the_same_and_the_training_photos_are_not_extracted(projec
     expected, features, counts = project(plain).data, Runner.features, []
     monkeypatch.setattr(Runner, "features", lambda self, pixels: counts.append(len(pixels)) or features(self, pixels))
     assert project(f"{plain} {beside}").data == expected
-    assert sum(counts) == (52 if "explain" in plain else 0)
+    assert sum(counts) == {"explain": 52, "scg": 0, "report": PAINTED}[plain.split()[0]]
 
 
 @pytest.mark.parametrize("model", ["cbc.h5", "gate.h5"])
@@ -30,13 +32,15 @@ def test_a_report_extracts_each_training_photo_once(project, monkeypatch, model)
     features, counts = Runner.features, []
     monkeypatch.setattr(Runner, "features", lambda self, pixels: counts.append(len(pixels)) or features(self, pixels))
     project(f"report train -m {model} --test grid.h5")
-    assert sum(counts) == 60
+    assert sum(counts) == 60 + PAINTED
 
 
 def test_a_reports_test_images_count_once_and_are_still_drawn(project, monkeypatch):
     expected = project("report train -m compnet.h5 --test occluded.h5").data
-    monkeypatch.setattr(Runner, "features", Mock(side_effect=AssertionError))
+    features, counts = Runner.features, []
+    monkeypatch.setattr(Runner, "features", lambda self, pixels: counts.append(len(pixels)) or features(self, pixels))
     assert project("report train.h5 train -m compnet.h5 --test grid.h5 --test occluded.h5").data == expected
+    assert sum(counts) == PAINTED
 
 
 def test_features_of_other_photos_are_refused(project):

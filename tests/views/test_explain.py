@@ -1,10 +1,12 @@
+from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import ODD_NAMES, write_list
+from planted import scenes
+from support import ODD_NAMES, write_features, write_list
 
 from cbctool.heads.compnet.layer import LayerModel
 from cbctool.store.model import read_model, write_model
@@ -23,10 +25,15 @@ def test_the_contributions_drawn_add_up_to_the_score(project, model):
     assert (answer["label"], answer["probability"]) == (predicted["label"], pytest.approx(predicted["probability"]))
     drawn = [float(text) for text in texts(result["picture"]) if text[0] in "+-" and text[-4:-3] == "."]
     for case in answer["classes"]:
-        favour = [part["contribution"] for part in case["parts"] if part["side"] != "against"]
-        others = case["rest"] + sum(part["contribution"] for part in case["parts"] if part["side"] == "against")
-        terms = [*favour, others] + [case["baseline"]] * (case["baseline"] != 0)
-        assert sum(terms) == pytest.approx(case["score"], abs=1e-4)
+        assert sum(part["contribution"] for part in case["parts"]) + case["rest"] + case["baseline"] == pytest.approx(
+            case["score"], abs=1e-4
+        )
+        leads = sorted(
+            (part["lead"] for part in case["parts"] if part["side"] == "for" and part["lead"] > 0), reverse=True
+        )
+        leads += [part["lead"] for part in case["parts"] if part["side"] == "absent"]
+        others = case["score"] - case["baseline"] - case["shared"] - sum(leads)
+        terms = [*leads, *filter(None, [case["shared"]]), others, *filter(None, [case["baseline"]])]
         assert drawn[: len(terms) + 1] == pytest.approx([*terms, case["score"]], abs=6e-4)
         del drawn[: len(terms) + 1]
         assert len({part["number"] for part in case["parts"]}) == len(case["parts"])
@@ -39,6 +46,28 @@ def test_the_contributions_drawn_add_up_to_the_score(project, model):
         temperature = project(f"info {model}.h5 --json").json["temperature"]
         odds = np.log(first["probability"] / second["probability"])
         assert (first["score"] - second["score"]) / temperature == pytest.approx(odds, abs=1e-3)
+
+
+@pytest.mark.parametrize("options", ["", "--head compnet --fresh --concepts 16 --epochs 0"])
+def test_a_part_that_both_classes_have_speaks_for_neither(cbctool, options):
+    maps, labels, truth = scenes([[0, 1, 2, 3], [0, 1, 2, 4], [10, 11, 12, 13]], 15)
+    write_features("f.h5", maps, labels)
+    cbctool(f"train f.h5 {options} -o m.h5")
+    first, second = cbctool("explain f.h5 -m m.h5 --json").json[0]["models"][0]["classes"]
+    assert (first["label"], second["label"]) == ("0", "1") and first["shared"] == pytest.approx(second["shared"])
+    leads = defaultdict(float)
+    for part in first["parts"]:
+        leads[truth[0].flat[np.argmax(part["heat"])]] += part["lead"]
+    assert leads[3] > 0.7 * sum(leads.values()) > 0
+    ours, theirs = ({part["number"]: part for part in case["parts"]} for case in (first, second))
+    pairs = [(part, theirs[part["counterpart"]]) for part in ours.values() if part["counterpart"] in theirs]
+    assert len(pairs) >= 3 and all(min(one["lead"], other["lead"]) <= 0 for one, other in pairs)
+
+
+def test_stored_features_give_the_numbers_of_their_photos_but_no_picture(project):
+    of_photos, of_features = (project(f"explain {data} -m cbc.h5 --json").json for data in ("occluded.h5", "grid.h5"))
+    assert [row["models"] for row in of_photos] == [row["models"] for row in of_features]
+    assert "--json does without" in project("explain grid.h5 -m cbc.h5", status=1).error
 
 
 @pytest.mark.parametrize(("y", "x"), [(0, 1), (1, 0)])

@@ -1,10 +1,12 @@
 """Tables and figures for a paper."""
 
+import csv
 import html
 import re
 import shutil
 import subprocess
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import example, given
@@ -114,3 +116,19 @@ def test_no_chart_has_a_single_point(project):
 def test_a_page_gets_a_remark_in_place_of_a_single_point():
     figure = plots.training_curves([{"epoch": 0, "training_loss": None}, {"epoch": 1, "training_loss": 1.0}])
     assert not figure.axes and figure.texts
+
+
+def test_conditions_with_any_names_stay_apart_in_tables_and_plots(project):
+    long = "photographed in the winter of 20{} by the northern station, at dusk and in fog"
+    names = ["Lake-side", "mean", "$x_1$", "waterbird-on-water", long.format(19), long.format(20)]
+    photos = sorted(Path("test").glob("*/*.jpg"))
+    with open("l.csv", "w", newline="") as file:
+        rows = [(photo, photo.parent.name, names[i % 6]) for i, photo in enumerate(photos)]
+        csv.writer(file).writerows([("path", "label", "condition"), *rows])
+    header, accuracy, _, _, worst, *_ = project("evaluate l.csv -m cbc.h5 -m em.h5 --plot p.svg").rows
+    assert header[2:-1] == names and worst[1] == "worst_accuracy"
+    result = project("evaluate l.csv -m cbc.h5 --json").json
+    assert float(worst[-1]) == result["worst_accuracy"] == min(map(float, accuracy[2:-1]))
+    words = " ".join(element.text for element in ElementTree.parse("p.svg").iterfind(".//{*}text"))
+    assert all(name in words for name in names[:4]) and "(5)" in words and "(6)" in words
+    assert "Lake-side" in project("evaluate l.csv -m cbc.h5 --format latex").out

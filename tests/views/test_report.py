@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import DESKTOP, PHONE, assert_enlarges_and_marks_its_spot, layout, needs_chromium, tap_strongest_edge
-from support import FIXTURES, ODD_NAMES, graph_model, write_list
+from support import FIXTURES, ODD_NAMES, graph_model, shell, write_list
 
 from cbctool.explain import patches
 from cbctool.metrics.tally import MAX_MISTAKES, Tally
@@ -16,7 +16,7 @@ from cbctool.views.report import confusion, gallery
 from cbctool.views.report.wording import percent
 
 pytestmark = needs_chromium
-OPENING = ["What it does.", "How well.", "Where it fails.", "What looks wrong in the data."]
+OPENING = ["What it does.", "How well.", "Where it fails.", "Shortcuts.", "What looks wrong in the data."]
 
 
 def text(page, selector):
@@ -188,3 +188,37 @@ def test_the_wheel_scrolls_a_report_past_its_graph_and_its_patches_enlarge(proje
             page.mouse.wheel(0, 100)
             page.wait_for_function("(scrolled) => scrollY > scrolled", arg=scrolled)
             assert layout(page) == before
+
+
+@pytest.mark.parametrize("width", [DESKTOP, PHONE])
+def test_a_mark_and_the_most_confused_pair_are_shown_with_the_names_of_their_parts(cbctool, visit, width):
+    shell(f"python {FIXTURES}/make_shortcut.py . coat pullover")
+    cbctool("train train --backbone pixels -o m.h5")
+    first = cbctool("parts train -m m.h5 --between coat pullover --json").json[0]["part"]
+    cbctool("edit -m m.h5 -o n.h5 --name", f"{first}={ODD_NAMES[0]}")
+    title = f"{first} ({ODD_NAMES[0]})"
+    cbctool("report train -m n.h5 --test swapped --threshold 0 -o r.html")
+    with visit("r.html", width) as page:
+        assert_is_plain(page)
+        assert "One mark nearly decides coat: it is in 27 of 30" in text(page, "#summary")
+        assert f"It is part {title} of this model" in text(page, ".shortcut")
+        assert text(page, ".shortcut pre") == f"cbctool edit train -m n.h5 --remove {first} -o edited.h5"
+        assert page.locator(".shortcut .sighting").count() == 6
+        assert texts(page, "#between h3") == ["coat and pullover"] and page.locator("#between .sighting").count() == 18
+        assert texts(page, "#between h4")[0].startswith(f"Part {title} of coat")
+        assert f"Part {title}" in text(page, "#parts")
+    cbctool("parts train -m n.h5 -o p.html")
+    with visit("p.html", width) as page:
+        assert page.locator(".sighted").count() == 10 and page.locator(".sighting img").count() == 80
+        assert f"Part {title}" in texts(page, "h4")[0]
+    cbctool("audit train -m n.h5 -o a.html")
+    with visit("a.html", width) as page:
+        assert page.locator(".shortcut .sighting").count() == 6
+    cbctool("edit -m m.h5 -o g.h5", *(f"--name={part}={ODD_NAMES[0]}" for part in range(10)))
+    cbctool("report train -m g.h5 --test swapped --threshold 0 -o g.html")
+    with visit("g.html", width) as page:
+        assert f"({ODD_NAMES[0]}) here" in text(page, "#mistakes")
+        tap_strongest_edge(page)
+        assert (
+            f"({ODD_NAMES[0]})" in text(page, "#parts-above") and f"({ODD_NAMES[0]})" in texts(page, "#details h4")[0]
+        )

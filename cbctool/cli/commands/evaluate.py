@@ -55,9 +55,9 @@ def run(
 ) -> None:
     """Measure accuracy and occluder localisation, by condition.
 
-    An input without conditions is one column, named after it. The mean is over the columns. Intervals are Wilson's,
-    at 95 %. The AUC is over the lattice cells of all images, from the occlusion map of the predicted class.
-    Where classes are uneven, the balanced accuracy is the mean of theirs.
+    An input without conditions is one column, named after it. The mean is over the columns, and the worst accuracy
+    is the lowest of them. Intervals are Wilson's, at 95 %. The AUC is over the lattice cells of all images, from the
+    occlusion map of the predicted class. Where classes are uneven, the balanced accuracy is the mean of theirs.
 
     Models that differ only in seed form a group, with a mean and a standard deviation. Each two models or groups get
     their paired difference in accuracy. Its 95 % interval resamples the test photos, each with all its crops and

@@ -16,7 +16,7 @@ def run(
     *,
     images: Annotated[
         list[Path] | None,
-        argument("IMAGES", "A folder, a list, photos or an images artifact. Default: standard input."),
+        argument("IMAGES", "Photos in any layout or, with --json, their features. Default: standard input."),
     ] = None,
     model: Annotated[list[Path] | None, model_option(f"A model; repeat it to compare several. {MODEL_HELP}")] = None,
     folder: Annotated[
@@ -45,9 +45,10 @@ def run(
     """Draw why a model decided as it did.
 
     Each image gets a picture with a column for the predicted class and one for the runner-up: the parts that speak
-    for and against it, each with its heat map, its box and its term of the score, and what is object and what is
-    background. A CompNet adds the occluder, and writes two masks: one of the occluder, and one whose pixels are 0 for
-    background, 1 for object and 2 for occluder. File names end in a digest of the image, so no two collide.
+    for it against the other, each with its heat map, its box and its lead, and what is object and what is background.
+    What like parts give both classes is one line, and counts for neither. A CompNet adds the occluder, and writes two
+    masks: one of the occluder, and one whose pixels are 0 for background, 1 for object and 2 for occluder. File names
+    end in a digest of the image, so no two collide.
 
     Examples:
       cbctool explain new.jpg -m model.h5 -o pictures

@@ -72,8 +72,14 @@ def run(
         compute=compute,
     )
     if components:
-        from cbctool.graph.scg import sharers
+        from cbctool.graph.scg import edge_part_names, sharers
         from cbctool.views.tables import Table
 
-        rows = [[*key, name] for key, names in sharers(graph).items() for name in names]
-        show([Table(["model", "component", "class"], rows)], output)
+        named = {
+            (edge.get("model", 0), part): name
+            for *_, edge in graph.edges(data=True)
+            for part, name in edge_part_names(edge).items()
+        }
+        header = ["model", "component", "class", *["name"] * bool(named)]
+        rows = [[*key, label, named.get(key, "")] for key, labels in sharers(graph).items() for label in labels]
+        show([Table(header, [row[: len(header)] for row in rows])], output)

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 from cbctool import api
 from cbctool.cli.command import Output, argument, model_option
 from cbctool.cli.streams import Streams, binary, something_piped
@@ -14,9 +16,17 @@ def run(
     *,
     data: Annotated[
         list[Path] | None,
-        argument("DATA", "Labelled images, or one or more files of features. Default: standard input."),
+        argument("DATA", "Labelled images, one or more files of their features, or both. Default: standard input."),
     ] = None,
     model: Annotated[Path | None, model_option("The CompNet to continue. Default: standard input.")] = None,
+    like: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="MODEL",
+            help="Train as this model was trained, and keep its parts' numbers, names and removals. Options that you "
+            "type override its own.",
+        ),
+    ] = None,
     output: Output = None,
     options: TrainOptions,
     looking: Looking,
@@ -40,14 +50,16 @@ def run(
       cbctool train --head compnet train.h5 -m em.h5 -o compnet.h5
       cbctool train --head compnet --fresh photos/train -o model.h5
       cbctool train --head linear train.h5 -o linear.h5
+      cbctool train train.h5 more.h5 --like model.h5 -o newer.h5
     """
     target = binary(output)
-    piped = HEADS[options.head].continues and not (model or options.fresh) and data and something_piped()
+    piped = HEADS[options.head].continues and not (model or like or options.fresh) and data and something_piped()
     start = streams.file("-", "the model (or pass --fresh)") if piped else model
     api.train(
         streams.needed(data, "the data"),
         target,
         model=start,
+        like=like,
         options=options,
         looking=looking,
         validation=validation,

@@ -18,6 +18,7 @@ from cbctool.heads.cbc.reasoning import (
     class_probabilities,
     detect,
     in_context,
+    own_weights,
     reasoning,
     spread_over_cells,
     window_means,
@@ -56,6 +57,14 @@ class Cbc(Head):
             self.register_buffer("centre", state["centre"])  # (D,)
             self.register_buffer("thresholds", state["thresholds"])  # (K,) from which a detection counts as found
         self.foreground = Foreground(own) if (own := within(state, "foreground.")) else None
+
+    @property
+    def has_own_parts(self) -> bool:
+        return self.is_plain
+
+    @property
+    def reads_object_alone(self) -> bool:
+        return not self.is_plain
 
     @classmethod
     def parts_wanted(cls, groups: Sequence[Options]) -> int | None:
@@ -138,6 +147,13 @@ class Cbc(Head):
             return super().match_parts(maps)
         best, where = best_windows(self.read(maps[-1]).cells, F.normalize(self.components.flatten(1), dim=-1))
         return best, cell_boxes(where, maps[-1].shape[1], maps[-1].shape[2], self.components.shape[1])
+
+    def scores_and_terms(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        if self.is_plain:
+            return super().scores_and_terms(maps)
+        detections = self.detections(self.read(maps[-1]))
+        weights = own_weights(self.a, self.b, self.object_model.owners)
+        return class_probabilities(detections, self.a, self.b), detections * weights
 
     def explain(self, maps: Maps) -> Explained:
         read = self.read(maps[-1])

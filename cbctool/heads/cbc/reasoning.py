@@ -119,6 +119,12 @@ def class_probabilities(detections: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return (agreement / (positive + negative).sum(1).clamp_min(1e-6)).clamp(0, 1)
 
 
+def own_weights(a: Tensor, b: Tensor, owners: Tensor) -> Tensor:
+    """The factor of d_k in p_c for the class c that owns component k. (C, K), (C, K), (K,) -> (K,)."""
+    positive, negative, _ = reasoning(a, b)
+    return (positive - negative).gather(0, owners[None])[0] / (positive + negative).sum(1).clamp_min(1e-6)[owners]
+
+
 def margin_loss(probabilities: Tensor, labels: Tensor, margin: float) -> Tensor:
     """max(0, best wrong p - true p + margin). (B, C), (B,) -> (B,)."""
     true = probabilities.gather(1, labels[:, None])[:, 0]

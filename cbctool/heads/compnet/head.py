@@ -44,6 +44,10 @@ class CompNet(Head):
         if self.components is not None:
             self.register_buffer("scale", state["scale"])  # (1,) from the mixtures' scores to the parts'
 
+    @property
+    def reads_object_alone(self) -> bool:
+        return bool(self.settings.get("reads_object"))
+
     @classmethod
     def initialise(cls, context: FitContext) -> Self:
         """What learn-vcs and fit-em do."""
@@ -103,22 +107,37 @@ class CompNet(Head):
         outputs = [LayerOutput(model, one) for model, one in zip(self.models, self.cleaned(maps))]
         return outputs, torch.stack([output.scores for output in outputs]).sum(0)
 
-    def part_scores(self, maps: Maps) -> Tensor:
-        """The mean detection of each class's parts, (B, C)."""
+    def _detections(self, maps: Maps) -> Tensor:
         assert self.components is not None
         objects = self.object_model
-        detections = detect_pooled(*objects.read(maps[-1]), self.components, objects.reading.softness)
-        return detections.unflatten(1, (self.models[0].classes, -1)).mean(2)
+        return detect_pooled(*objects.read(maps[-1]), self.components, objects.reading.softness)
+
+    def part_scores(self, maps: Maps) -> Tensor:
+        """The mean detection of each class's parts, (B, C)."""
+        return self._detections(maps) @ self.object_model.shares(self.models[0].classes)
 
     def _occlusion(self, outputs: list[LayerOutput], labels: Tensor) -> Tensor:
         return _mean_map([one.occlusion(one.terms(labels)) for one in outputs]) - self.level
+
+    def _blended(self, maps: Maps, scores: Tensor, occlusion: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From what the mixtures say: the scores (B, C), the trust in the parts (B,), and their terms (B, K)."""
+        detections, shares = self._detections(maps), self.object_model.shares(scores.shape[1])
+        trust = trust_in_parts(occlusion, self.object_model.reading.unhidden)
+        blended = torch.lerp(self.scale * scores, detections @ shares, trust[:, None])
+        return blended, trust, trust[:, None] * detections * shares.sum(1)
+
+    def scores_and_terms(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        outputs, scores = self._outputs(maps)
+        if self.components is None:
+            return scores, scores[:, :0]
+        scores, _, terms = self._blended(maps, scores, self._occlusion(outputs, scores.argmax(1)))
+        return scores, terms
 
     def explain(self, maps: Maps) -> Explained:
         outputs, scores = self._outputs(maps)
         occlusion, trust = self._occlusion(outputs, scores.argmax(1)), None
         if self.components is not None:
-            trust = trust_in_parts(occlusion, self.object_model.reading.unhidden)
-            scores = torch.lerp(self.scale * scores, self.part_scores(maps), trust[:, None])
+            scores, trust, _ = self._blended(maps, scores, occlusion)
             occlusion = self._occlusion(outputs, scores.argmax(1))
 
         def attribute(image: int, label: int) -> Attribution:

@@ -16,6 +16,11 @@ def _confused_pairs(counts: np.ndarray) -> list[tuple[int, int]]:
     return [pair for pair in zip(true[order].tolist(), predicted[order].tolist()) if pair[0] != pair[1]]
 
 
+def most_confused(counts: np.ndarray) -> list[tuple[int, int]]:
+    """Pairs of classes by their mistakes in both directions, the most first."""
+    return _confused_pairs(np.triu(counts + counts.T))
+
+
 def confusion(counts: np.ndarray, names: Sequence[str]) -> dict[str, Any] | None:
     """The matrix of the most confused classes, and the most confused pairs. None if it would have a single cell.
 

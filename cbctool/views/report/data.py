@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cbctool.auditing import Audit
+from cbctool.auditing.photos import Audit
+from cbctool.auditing.shortcuts import Shortcuts
 from cbctool.data.images import Images
 from cbctool.store.index import Index
 from cbctool.views import audit_page
@@ -20,6 +21,7 @@ class AuditedSample:
     index: Index
     """Of the same rows, with the classes as the page names them."""
     audit: Audit
+    shortcuts: Shortcuts
     drawn_from: int | None
     """How many training images there are, if these are only some."""
 

@@ -40,6 +40,7 @@ class Gallery:
 
     def __init__(self, model: ModelRecord) -> None:
         self.model, self.names = model, readable(model.classes)
+        self.numbers = model.catalogue.numbers
         self.relies = relied_on(model.reliance)
         labels = evenly_spaced(len(model.classes), MAX_CLASSES)
         most = _most_a_class(self.relies[labels].sum(1))
@@ -51,7 +52,7 @@ class Gallery:
 
     def wanted(self, rows: slice = slice(None)) -> list[Wanted]:
         """What to look for in the training images, for these of each class's parts."""
-        return [(part, ANY_CLASS) for parts in self.parts.values() for part in parts[rows]]
+        return [(self.numbers[part], ANY_CLASS) for parts in self.parts.values() for part in parts[rows]]
 
     def only_folded(self) -> set[Wanted]:
         """The wanted parts of which one patch is enough."""
@@ -69,10 +70,11 @@ class Gallery:
         class_of = self._patch_classes(found)
 
         def card(label: int, part: int, most: int) -> dict[str, Any]:
-            patches: list[Patch] = found.patches[part, ANY_CLASS][:most]
+            patches: list[Patch] = found.patches[self.numbers[part], ANY_CLASS][:most]
             others = [self.names[other] for other in np.flatnonzero(self.relies[:, part]) if other != label]
             return {
-                "number": part,
+                "number": self.numbers[part],
+                "importance": float(self.model.importance[part]) if len(self.model.importance) else None,
                 "reliance": float(self.model.reliance[label, part]),
                 "shared_with": listing(others, 2),
                 "patches": [(patch, class_of[patch.label]) for patch in patches],

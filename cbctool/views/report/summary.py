@@ -8,6 +8,7 @@ from typing import Any
 from cbctool.data.conditions import CLEAN
 from cbctool.graph.names import readable
 from cbctool.store.model import GATE, ModelRecord
+from cbctool.views.pages import sentence
 from cbctool.views.report.data import AuditedSample
 from cbctool.views.report.wording import counted, joined, percent, some, under
 
@@ -20,6 +21,7 @@ METHODS = {
     "linear": "It is a linear classifier: it judges a photo as a whole. The parts shown here describe the classes, and "
     "not how it decides.",
 }
+MAX_MARKS = 3
 SUSPICIONS = {
     "label": ("label that may be wrong", "labels that may be wrong"),
     "duplicate": ("copy of another photo", "copies of other photos"),
@@ -108,6 +110,18 @@ def _doubts(audited: AuditedSample, result: Result | None) -> Iterator[str]:
         yield "It could not tell the labels from the photos better than by chance, so it judged no single label."
 
 
+def _shortcuts(audited: AuditedSample) -> Iterator[str]:
+    shortcuts = audited.shortcuts
+    marks = [one for one in shortcuts.found if one.label is not None]
+    yield sentence(shortcuts.surroundings)
+    if len(marks) < len(shortcuts.found):
+        yield "That rivals the object, so it is a shortcut."
+    yield from (sentence(mark.found) for mark in marks[:MAX_MARKS])
+    if len(marks) > MAX_MARKS:
+        yield f"So does a mark in {counted(len(marks) - MAX_MARKS, 'more class', 'more classes')}."
+    yield "“The data” below shows it, and says what to do." if shortcuts.found else "No shortcut was found."
+
+
 def _coverage(model: ModelRecord, result: Result) -> Iterator[str]:
     if untested := len(model.classes) - len(result["per_class"]):
         yield f"The test has no image of {untested:,} of its {len(model.classes):,} classes."
@@ -116,11 +130,12 @@ def _coverage(model: ModelRecord, result: Result) -> Iterator[str]:
 
 
 def summary(model: ModelRecord, result: Result | None, audited: AuditedSample) -> dict[str, str]:
-    """A short paragraph under each of four headings."""
+    """A short paragraph under each heading."""
     paragraphs = {
         "What it does": _purpose(model),
         "How well": [*_quality(model, result), *_coverage(model, result)] if result else _untested_quality(model),
         "Where it fails": _failures(model, result) if result else ["That cannot be told without test images."],
+        "Shortcuts": _shortcuts(audited),
         "What looks wrong in the data": _doubts(audited, result),
     }
     return {heading: " ".join(sentences) for heading, sentences in paragraphs.items()}

@@ -82,6 +82,8 @@ function distanceInWords(edge) {
   return [words, distanceMeaning()];
 }
 
+const partTitle = (edge, part) => edge.titles[part] ?? part;
+
 function partsInWords(edge, parts) {
   const threshold = rounded(state.threshold);
   if (edge.strength <= state.threshold) {
@@ -89,19 +91,21 @@ function partsInWords(edge, parts) {
     return element("p", { id: "parts-above", className: "warning" }, warning);
   }
   const rest = parts.length - MAX_PARTS_NAMED;
-  const numbers = parts.slice(0, MAX_PARTS_NAMED).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+  const titles = parts.slice(0, MAX_PARTS_NAMED).map((part) => partTitle(edge, part));
+  const numbers = titles.join(", ") + (rest > 0 ? ` and ${rest} more` : "");
   const count = bold(counted(parts.length, "shared part"));
   return element("p", { id: "parts-above" }, count, ` above ${threshold}: no. ${numbers}.`);
 }
 
 function partPatches(edge, { part, sides }) {
   const strength = edge.part_strengths[edge.parts.indexOf(part)];
+  const title = `Part ${partTitle(edge, part)}`;
   const rows = edge.nodes.flatMap((node, side) => {
-    const patches = sides[side].map((i) => markedPatch(data.pictures[i], `Part ${part} in ${node.name}`));
+    const patches = sides[side].map((i) => markedPatch(data.pictures[i], `${title} in ${node.name}`));
     const row = patches.length ? element("div", { className: "patches" }, ...patches) : note("No photos were given.");
     return [paragraph(node.name), row];
   });
-  return [element("h4", {}, `Part ${part}, strength ${strength.toFixed(3)}`), ...rows];
+  return [element("h4", {}, `${title}, strength ${strength.toFixed(3)}`), ...rows];
 }
 
 function patchesOf(edge, parts) {

@@ -1,4 +1,4 @@
-"""What is probably wrong with a data set: labels, copies, and photos that are unlike all others.
+"""What is probably wrong with single photos: labels, copies, and photos that are unlike all others.
 
 Shapes: N images, C classes, and descriptors of D numbers.
 """

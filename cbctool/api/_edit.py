@@ -1,0 +1,109 @@
+"""edit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cbctool.data.inputs import FITTING, Paths, as_list
+from cbctool.data.pairing import open_images_or_features
+from cbctool.errors import InputError, UsageError, listing
+from cbctool.option_groups.base import checked
+from cbctool.options import Compute, Extraction, Looking, Reading, TrainOptions, Validation
+from cbctool.runtime.files import StrPath, check_output, replacing
+from cbctool.runtime.progress import log
+from cbctool.store.container import is_hdf5
+from cbctool.store.index import Index
+from cbctool.store.model import ModelRecord, read_model, write_model
+from cbctool.store.provenance import step
+
+
+def _named(model: ModelRecord, names: Mapping[int, str]) -> ModelRecord:
+    """The parts of a gate are those of its CompNet."""
+    members = [*model.members[:-1], *(_named(member, names) for member in model.members[-1:])]
+    return replace(model, catalogue=model.catalogue.named(names), members=members)
+
+
+def _require_its_images(model: ModelRecord, index: Index, label: str) -> None:
+    """Other images would change the model in more than its parts, and test images would leak into it."""
+    strangers = int((~model.made_from(index)).sum())
+    if strangers or len(index) != model.images or set(index.present()) != set(model.classes):
+        raise InputError(
+            f"the model was trained on {model.images} images of {len(model.classes)} classes, but {label} has "
+            f"{len(index)} of {len(index.present())}, of which {strangers} are new to it; name its training data, or "
+            "first run `train --like` on these"
+        )
+
+
+def _without_parts(
+    data: Paths,
+    path: StrPath,
+    model: ModelRecord,
+    remove: list[int],
+    output: StrPath,
+    extraction: Extraction,
+    reading: Reading,
+    compute: Compute,
+) -> list[dict[str, Any]]:
+    from cbctool.training.changes import changes, showing
+    from cbctool.training.following import Followed
+
+    followed = Followed(path, model)
+    if followed.objects is None or not followed.head.reads_object_alone:
+        raise InputError(
+            f"{path} does not decide by the parts of the object, so none can be removed; train a CBC or a CompNet "
+            "with today's defaults"
+        )
+    columns = model.catalogue.columns(remove)
+    owners = sorted(set(followed.objects.owners.cpu()[columns].tolist()))
+    recorded = followed.reading()
+    reading = reading.over(recorded | ({"crop": True} if all(map(is_hdf5, as_list(data))) else {}))
+    plan = followed.plan([TrainOptions()], Looking(), Validation(), extraction, reading, compute)
+    opened = open_images_or_features(data, reading, FITTING)
+    check_output(output, opened.files())
+    with plan.opened(opened, model) as run:
+        _require_its_images(model, run.prepared.index, opened.label)
+        run.prepared.label(model.classes)
+        record = run.prepared.record(model.head, step("edit", remove=remove, seed=plan.compute.seed), model)
+        context = followed.inherit(record, run.context(record), remove)
+        record = run.trained(record, context, output)
+        log.info(f"removed part {listing(map(model.catalogue.title, remove))}")
+        if not record.folds:
+            return []
+        digests = run.prepared.index.digests
+        held_out = context.data.subset(np.isin(digests, record.folds["digests"]))
+        shows = showing(followed.objects, held_out, columns)
+        return changes(model, record, owners, digests[held_out.rows[shows]])
+
+
+def edit(
+    data: Paths | None,
+    model: StrPath,
+    output: StrPath,
+    *,
+    remove: Sequence[int] = (),
+    names: Mapping[int, str] | None = None,
+    extraction: Extraction = Extraction(),
+    reading: Reading = Reading(),
+    compute: Compute = Compute(),
+) -> list[dict[str, Any]]:
+    """Write `model` with `names` for some of its parts, and fitted again without what the parts in `remove` show.
+
+    Removing needs `data`, the model's training images or their features, and returns what it changed on held-out
+    images. Parts are given by their numbers, and an empty name takes one away.
+    """
+    remove = list(dict.fromkeys(checked("remove", remove, list[int], low=0)))
+    names = {checked("name", number, int, low=0): checked("name", name, str) for number, name in (names or {}).items()}
+    if not (remove or names):
+        raise UsageError("there is nothing to change; pass --remove N or --name N=TEXT")
+    check_output(output, [*as_list(data or []), model, extraction.weights])
+    record = _named(read_model(model), names)
+    record.catalogue.columns(remove)
+    if remove and not data:
+        raise UsageError("--remove fits the model again, so name its training images or their features")
+    if remove and data:
+        return _without_parts(data, model, record, remove, output, extraction, reading, compute)
+    with replacing(output) as path:
+        write_model(path, record)
+    return []
