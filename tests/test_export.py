@@ -64,3 +64,9 @@ print(onnxruntime.InferenceSession("m.onnx").run(None, {"pixels": numpy.load("pi
 """)
     expected = load("two.h5", "cpu")(torch.from_numpy(pixels(112))).softmax(1)
     np.testing.assert_allclose(shell(f"{sys.executable} run.py").json, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["compnet", "cbc"])
+def test_a_model_without_a_part(project, name):
+    project(f"edit train.h5 -m {name}.h5 --remove 3 --remove 8 -o edited.h5")
+    assert_agrees(project, "edited.h5")

@@ -46,6 +46,7 @@ def _without_parts(
     reading: Reading,
     compute: Compute,
 ) -> list[dict[str, Any]]:
+    from cbctool.runtime import distributed
     from cbctool.training.changes import changes, showing
     from cbctool.training.following import Followed
 
@@ -66,13 +67,14 @@ def _without_parts(
         _require_its_images(model, run.prepared.index, opened.label)
         run.prepared.label(model.classes)
         record = run.prepared.record(model.head, step("edit", remove=remove, seed=plan.compute.seed), model)
+        record.made_by = [*model.made_by, record.made_by[-1]]  # the features are those that it had
         context = followed.inherit(record, run.context(record), remove)
         record = run.trained(record, context, output)
         log.info(f"removed part {listing(map(model.catalogue.title, remove))}")
-        if not record.folds:
+        if not (model.folds and record.folds) or distributed.rank() > 0:
             return []
         digests = run.prepared.index.digests
-        held_out = context.data.subset(np.isin(digests, record.folds["digests"]))
+        held_out = context.data.subset(np.isin(digests, np.union1d(model.folds["digests"], record.folds["digests"])))
         shows = showing(followed.objects, held_out, columns)
         return changes(model, record, owners, digests[held_out.rows[shows]])
 

@@ -25,6 +25,7 @@ from cbctool.parts.lattice import Box
 from cbctool.parts.objects import ObjectModel
 from cbctool.parts.sharing import measure_parts
 from cbctool.runtime.files import StrPath
+from cbctool.runtime.progress import log
 from cbctool.store.catalogue import Catalogue
 from cbctool.store.index import UNLABELLED, Index
 from cbctool.training.data import TrainingData
@@ -131,7 +132,8 @@ def _surroundings(
         runner = prepared.runner or runner_for(prepared.spec, extraction, data.device)
         judged = judge_surroundings(data, prepared.source, foreground, runner, prepared.spec.layers[-1], seed)
     except InputError as error:  # stored features can be audited where their backbone cannot be had
-        return str(error)
+        log.warning(str(error))
+        return "the backbone could not be run on the photos"
     return judged or "there are too few photos"
 
 

@@ -27,9 +27,6 @@ def changes(before: ModelRecord, after: ModelRecord, owners: Sequence[int], show
     def row(name: str, labels: Sequence[int], shows: bool | None) -> dict[str, Any]:
         figures: dict[str, Any] = {"class": name, "shows_removed": shows}
         for key, folds in (("before", before.folds), ("after", after.folds)):
-            if not folds:
-                figures[key] = None
-                continue
             chosen = np.isin(folds["labels"], labels) & ((shows is None) | (np.isin(folds["digests"], shown) == shows))
             figures[key] = float((folds["predicted"] == folds["labels"])[chosen].mean()) if chosen.any() else None
             figures["images"] = int(chosen.sum())

@@ -82,7 +82,7 @@ def test_like_keeps_numbers_names_removals_and_options_when_classes_come_and_go(
     assert np.einsum("kd,kd->k", *detectors).min() > 0.9
     tagged, _ = tagged_scenes(ALIKE, 20, marked=1, seed=1)
     on_object = load_head(new).objects.foreground(tagged)[21:30, 2:6, 2:6] > 0
-    assert parts_on_the_tag("like.h5") == [] and not on_object[:, 1:3, 1:3].any() and on_object[:, 0].all()
+    assert parts_on_the_tag("like.h5") == [] and not on_object[:, 1:3, 1:3].any() and on_object[:, 3].all()
 
     cbctool("train train.h5 more.h5 --classes 00,1 --like like.h5 --seed 4 -o fewer.h5")
     assert set(listed(cbctool, "fewer.h5")) == {part for part, row in after.items() if row["classes"][0] != "0"}
