@@ -9,6 +9,7 @@ from cbctool.backbones.matching import require_whole
 from cbctool.classifier import load_classifier
 from cbctool.data.inputs import EVERYTHING, Paths, as_list
 from cbctool.data.pairing import open_images_or_features
+from cbctool.explain.edges import require_shared_class
 from cbctool.model import read_models
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath, check_output, spare_artifact, write_bytes
@@ -40,6 +41,7 @@ def audit(
         else:
             (record,) = read_models([model]).values()
             member = load_classifier(record).members[-1].to(work.device)
+            require_shared_class(opened, member)
             prepared = work.prepare_for(opened, require_whole(member.record.specs()[0], extraction))
         index = prepared.features.index = prepared.index.relabelled(prepared.index.present())
         features = work.dataset(prepared)

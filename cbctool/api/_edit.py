@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cbctool.data.inputs import FITTING, Paths, as_list
 from cbctool.data.pairing import open_images_or_features
 from cbctool.errors import InputError, UsageError, listing
@@ -31,8 +29,8 @@ def _require_its_images(model: ModelRecord, index: Index, label: str) -> None:
     if strangers or len(index) != model.images or set(index.present()) != set(model.classes):
         raise InputError(
             f"the model was trained on {model.images} images of {len(model.classes)} classes, but {label} has "
-            f"{len(index)} of {len(index.present())}, of which {strangers} are new to it; name its training data, or "
-            "first run `train --like` on these"
+            f"{len(index)} of {len(index.present())}, of which {strangers} are new to it; name its training data, with "
+            "any --classes or --per-class that chose them, or first run `train --like` on these"
         )
 
 
@@ -47,7 +45,7 @@ def _without_parts(
     compute: Compute,
 ) -> list[dict[str, Any]]:
     from cbctool.runtime import distributed
-    from cbctool.training.changes import changes, showing
+    from cbctool.training.changes import changes
     from cbctool.training.following import Followed
 
     followed = Followed(path, model)
@@ -56,8 +54,6 @@ def _without_parts(
             f"{path} does not decide by the parts of the object, so none can be removed; train a CBC or a CompNet "
             "with today's defaults"
         )
-    columns = model.catalogue.columns(remove)
-    owners = sorted(set(followed.objects.owners.cpu()[columns].tolist()))
     recorded = followed.reading()
     reading = reading.over(recorded | ({"crop": True} if all(map(is_hdf5, as_list(data))) else {}))
     plan = followed.plan([TrainOptions()], Looking(), Validation(), extraction, reading, compute)
@@ -70,13 +66,11 @@ def _without_parts(
         record.made_by = [*model.made_by, record.made_by[-1]]  # the features are those that it had
         context = followed.inherit(record, run.context(record), remove)
         record = run.trained(record, context, output)
-        log.info(f"removed part {listing(map(model.catalogue.title, remove))}")
+        new = listing(range(model.catalogue.issued, record.catalogue.issued))
+        log.info(f"part {new} took the place of {listing(map(model.catalogue.title, remove))}; `parts -o` shows it")
         if not (model.folds and record.folds) or distributed.rank() > 0:
             return []
-        digests = run.prepared.index.digests
-        held_out = context.data.subset(np.isin(digests, np.union1d(model.folds["digests"], record.folds["digests"])))
-        shows = showing(followed.objects, held_out, columns)
-        return changes(model, record, owners, digests[held_out.rows[shows]])
+        return changes(model, record, followed.objects, context.data, run.prepared.index.digests)
 
 
 def edit(

@@ -22,7 +22,7 @@ def part_scores(
     reading: Reading = Reading(),
     compute: Compute = Compute(),
 ) -> Iterator[dict[str, Any]]:
-    """Yield each image's `image`, `label` and `scores`: by number, the best cosine of each part or each `part`."""
+    """Yield each image's JSON row, whose `scores` are the best cosines of all parts, or of those in `part`."""
     (loaded,) = load_models([model], extraction, compute)
     member = loaded.classifier.members[-1]
     numbers = checked("part", part, list[int], low=0) or sorted(member.record.catalogue.numbers)
@@ -34,7 +34,7 @@ def part_scores(
         for batch, view in loaded.views(one):
             with torch.no_grad():
                 matches = member.head.match_parts(member.maps(view.features))[0].cpu()[:, columns]
-            for image, label, row in zip(
-                batch.index.names, batch.index.label_names(), matches.double().round(decimals=4)
-            ):
-                yield {"image": one.path(image), "label": label, "scores": dict(zip(keys, row.tolist()))}
+            index, rounded = batch.index, matches.double().round(decimals=4).tolist()
+            for i, (label, row) in enumerate(zip(index.label_names(), rounded)):
+                where = {"split": index.splits[i] or None, "condition": index.conditions[i] or None}
+                yield {"image": one.path(index.names[i]), "label": label} | where | {"scores": dict(zip(keys, row))}

@@ -151,7 +151,11 @@ def parts(
     record = read_model(model)
     record = record.members[-1] if record.members else record
     rows = _listed(record, list(dict.fromkeys(chosen)))
-    if not len(record.importance):
+    if record.head == "linear":
+        log.info(
+            "a linear head judges a picture as a whole, so these parts describe its classes and have no importances"
+        )
+    elif not len(record.importance):
         log.info("this model has no importances: they come from the folds of a CBC or a soft CompNet of today's kind")
     if not data or (names is None and output is None):
         return rows

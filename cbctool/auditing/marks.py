@@ -116,3 +116,13 @@ def parts_on(
         on_mark.append((is_mark.gather(1, (y * height).long() * width + (x * width).long()) & (matches > 0)).cpu())
     columns: list[int] = (torch.cat(on_mark).float().mean(0) > 0.5).nonzero()[:, 0].tolist()
     return columns
+
+
+@torch.no_grad()
+def is_removed(mark: Mark, data: FeatureDataset, foreground: Foreground, models: Foreground) -> bool:
+    """Whether most of the mark's cells show something that was removed from a model's foreground."""
+    removed = [
+        models.shows_removed(maps[-1]).any(2).cpu()[(foreground.cells(maps[-1])[0] @ mark.direction > mark.level).cpu()]
+        for maps, _ in data.subset(np.isin(data.rows, mark.rows))
+    ]
+    return bool(torch.cat(removed).float().mean() > 0.5)

@@ -3,14 +3,15 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain, count
 from typing import Self
 
 import numpy as np
 from PIL import Image
 
-from cbctool.auditing.marks import Mark, find_marks, parts_on
+from cbctool.auditing.marks import Mark, find_marks, is_removed, parts_on
 from cbctool.auditing.surroundings import EXAMPLES, Surroundings, judge_surroundings
 from cbctool.backbones.runner import runner_for
 from cbctool.classifier import Classifier
@@ -29,8 +30,6 @@ from cbctool.runtime.progress import log
 from cbctool.store.catalogue import Catalogue
 from cbctool.store.index import UNLABELLED, Index
 from cbctool.training.data import TrainingData
-
-NEW_MODEL = "default.h5"
 
 
 @dataclass(frozen=True)
@@ -103,6 +102,13 @@ class Subject:
         return shlex.join(["cbctool", "train", *self.data, *self.options, *more, "-o", output])
 
 
+def _unused(stem: str) -> str:
+    """A name for a model that a command can write without replacing anything."""
+    return next(
+        name for name in chain([f"{stem}.h5"], (f"{stem}-{i}.h5" for i in count(2))) if not os.path.exists(name)
+    )
+
+
 def _percent(share: float) -> str:
     return f"{100 * share:.0f} %"
 
@@ -153,7 +159,7 @@ def _of_surroundings(tested: Surroundings, subject: Subject) -> Shortcut:
     if head and head.reads_object_alone and head.object_model.foreground.has_background:
         advice = "this model reads the object alone, which a test with other surroundings can confirm"
         return Shortcut(tested.accuracy, _in_words(tested), advice, None, examples)
-    command = subject.training("object.h5", "--look", "object")
+    command = subject.training(_unused("object"), "--look", "object")
     return Shortcut(tested.accuracy, _in_words(tested), "train a model that reads the object alone", command, examples)
 
 
@@ -163,10 +169,11 @@ def _of_mark(mark: Mark, label: str, name: str, parts: list[int], catalogue: Cat
     found = f"one mark nearly decides {name}: {where}"
     whose = "this model" if subject.model else "the model that `train` makes by default"
     head = subject.head
-    train = subject.training(NEW_MODEL)
+    model = _unused("default")
+    train = subject.training(model)
     removals = [word for part in parts for word in ("--remove", str(part))]
     edit = shlex.join(
-        ["cbctool", "edit", *subject.data, "-m", subject.model or NEW_MODEL, *removals, "-o", "edited.h5"]
+        ["cbctool", "edit", *subject.data, "-m", subject.model or model, *removals, "-o", _unused("edited")]
     )
     command: str | None
     if head and not head.reads_object_alone:
@@ -209,6 +216,9 @@ def find_shortcuts(
             catalogue = Catalogue.of_new_parts(len(default_parts().owners))
         label, parts = present[mark.label], [catalogue.numbers[column] for column in columns]
         found.append(_of_mark(mark, classes[label], names[label], parts, catalogue, subject))
+        objects = member.objects if member and catalogue.removed and not parts else None
+        if objects and is_removed(mark, data, foreground, objects.foreground):
+            found[-1] = replace(found[-1], advice="it has been removed from this model", command=None)
     tested = _surroundings(data, foreground, prepared, extraction, seed)
     if isinstance(tested, Surroundings) and tested.is_shortcut:
         found.append(_of_surroundings(tested, subject))

@@ -54,7 +54,7 @@ def textual(output: Path | None, inputs: Iterable[StrPath]) -> None:
     check_output(output, inputs)
     spare_artifact(output)
     if output and output.suffix.lower() in SUFFIXES:
-        raise UsageError(f"{output} is named like a photo, but the result is a table; name it .tsv or .json")
+        raise UsageError(f"{output} is named like a photo, but the result is a table; name it .tsv")
 
 
 class Streams:

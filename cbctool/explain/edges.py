@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbctool.classifier import Classifier
-from cbctool.data.images import Images
+from cbctool.data.images import Selection
 from cbctool.errors import InputError
 from cbctool.explain.attributions import class_numbers
 from cbctool.explain.patches import TopPatches, Wanted
@@ -48,7 +48,7 @@ class EdgeParts:
         return {Pair(ends): [shared(part, ends) for part in parts] for ends, parts in self.parts.items()}
 
 
-def require_shared_class(images: Images, member: Classifier) -> None:
+def require_shared_class(images: Selection, member: Classifier) -> None:
     """Refuse training images that are of none of the model's classes."""
     if (find_classes(images.index.present(), member.record.classes) < 0).all():
         raise InputError(f"{images.label} has none of the model's classes; name the images that it was trained on")

@@ -12,10 +12,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.foreground import Foreground
+from cbctool.parts.linalg import class_sums
 from cbctool.parts.objects import ObjectModel
 
 MAX_SAMPLED = 100  # images of a removed part's class
+MEASURED_A_CLASS = 4
 NEW = -1
 
 
@@ -79,3 +82,17 @@ def shown_by(objects: ObjectModel, column: int, data: FeatureDataset) -> tuple[T
     mean, detector = cells.sum(0) / cells.any(1).sum().clamp_min(1), objects.detectors[column]
     direction = F.normalize(detector - mean, dim=0)
     return direction.cpu(), (direction @ (mean + objects.levels[column] * detector) / 2).cpu()
+
+
+@torch.no_grad()
+def removed_shares(inherited: Inheritance, objects: ObjectModel, data: FeatureDataset) -> Tensor:
+    """The share of each class's object that all removed things hide, in a few of its images. (C,)."""
+    plain = {name: getattr(objects.foreground, name) for name in ("centre", "weight", "bias")}
+    removals = {"removed": inherited.removed, "removed_levels": inherited.removed_levels}
+    foregrounds = [Foreground(state).to(data.device) for state in (plain, plain | removals)]
+
+    def cells(maps: Maps, labels: Tensor) -> list[Tensor]:
+        return [class_sums((one(maps[-1]) > 0).sum((1, 2)).float(), labels, data.classes) for one in foregrounds]
+
+    before, after = data.shared_out(MAX_SAMPLED, MEASURED_A_CLASS, 0).summed(cells, "Measuring what is removed")
+    return (before - after) / before.clamp_min(1)

@@ -44,7 +44,7 @@ class Catalogue:
         numbers = list(numbers)
         if missing := [number for number in numbers if number not in self._column_of]:
             fault = "has been removed" if missing[0] in self.removed else "is none of the model's"
-            raise InputError(f"part {self.title(missing[0])} {fault}; `cbctool parts` lists them")
+            raise InputError(f"part {self.title(missing[0])} {fault}; `cbctool parts` lists those that it has")
         return [self._column_of[number] for number in numbers]
 
     def title(self, number: int) -> str:

@@ -10,7 +10,8 @@ from cbctool.heads.base import FitContext
 from cbctool.heads.registry import HEADS, options_for
 from cbctool.option_groups.base import Options, flag
 from cbctool.option_groups.common import Compute, Extraction, Looking, LoopOptions, Reading, Validation
-from cbctool.parts.inheritance import Inheritance
+from cbctool.parts.inheritance import Inheritance, removed_shares
+from cbctool.parts.objects import ObjectModel
 from cbctool.runtime.files import StrPath
 from cbctool.runtime.progress import log
 from cbctool.store.index import find_classes
@@ -19,8 +20,19 @@ from cbctool.store.recipe import is_finetuned
 from cbctool.training.plan import Plan
 
 FITTING_STEPS = ("learn-vcs", "fit-em", "train")
-READING_STEPS = ("extract-features", "fit-em", "train")
+MAX_REMOVED = 3 / 4  # of any class's object
 UNRECORDED_PATHS = ("background",)
+
+
+def _require_some_object(
+    inherited: Inheritance, objects: ObjectModel, classes: Sequence[str], context: FitContext
+) -> None:
+    """New parts would otherwise be found in the surroundings, which held-out images need not betray."""
+    shares = removed_shares(inherited, objects, context.data)
+    said = f"{100 * shares.max():.0f} % of what the model read in the class {classes[int(shares.argmax())]}"
+    if shares.max() > MAX_REMOVED:
+        raise InputError(f"that would remove {said}, and leave too little to tell it by; remove fewer parts")
+    log.info(f"removing {said}, and no more in any other")
 
 
 class Followed:
@@ -44,8 +56,13 @@ class Followed:
         return recorded | ({"look": self.objects.look, "components": None} if self.objects else {})
 
     def reading(self) -> dict[str, Any]:
-        """The options that chose its images."""
-        usual, steps = Reading().record(), self._steps(READING_STEPS)
+        """The options that chose its images. Of several files of features, those count that all were made with."""
+        usual, extractions = Reading().record(), self._steps(["extract-features"])
+        agreed = [
+            {name: value for name, value in one.items() if all(other.get(name) == value for other in extractions)}
+            for one in extractions
+        ]
+        steps = [*agreed, *self._steps(["fit-em", "train"])]
         return {name: one[name] for one in steps for name in usual.keys() & one.keys() if one[name] != usual[name]}
 
     def plan(
@@ -89,6 +106,7 @@ class Followed:
         inherited, catalogue = Inheritance.of(self.objects), self.record.catalogue
         if remove:
             inherited = inherited.without(catalogue.columns(remove), self.objects.to(context.data.device), context.data)
+            _require_some_object(inherited, self.objects, record.classes, context)
         inherited, columns = inherited.for_classes(find_classes(record.classes, self.record.classes))
         record.catalogue = catalogue.followed_by(columns.tolist(), remove)
         return replace(context, inherited=inherited, parts=len(columns))

@@ -53,7 +53,8 @@ def _without_folders(command: str | None) -> str | None:
     if command is None:
         return None
     words = (os.path.basename(word.rstrip("/")) if os.path.isabs(word) else word for word in shlex.split(command))
-    return " ".join(word if word == "&&" else shlex.quote(word) for word in words)
+    shown = " ".join(word if word == "&&" else shlex.quote(word) for word in words)
+    return shown if shown == command else f"{shown}  # complete the paths first"
 
 
 def shortcut_cards(

@@ -190,9 +190,10 @@ def part_list_table(rows: Sequence[dict[str, Any]]) -> Table:
 def changes_table(rows: Sequence[dict[str, Any]]) -> Table:
     """What `edit` changed."""
     cells = [
-        [row["class"], row["shows_removed"], row["images"], _share(row["before"]), Share(row["after"])] for row in rows
+        [row["part"], row["class"], row["shows_it"], row["images"], _share(row["before"]), Share(row["after"])]
+        for row in rows
     ]
-    return Table(["class", "shows_removed", "images", "before", "after"], cells, "Accuracy on held-out images (%)")
+    return Table(["part", "class", "shows_it", "images", "before", "after"], cells, "Accuracy on held-out images (%)")
 
 
 def records(rows: Sequence[dict[str, Any]], header: Sequence[str], title: str = "") -> Table:

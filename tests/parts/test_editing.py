@@ -55,7 +55,7 @@ def test_a_removed_tag_counts_for_no_class_and_no_other_part_learns_it(cbctool, 
     assert abs(pull_of_the_tag("e.h5")) < pull_of_the_tag("m.h5") / 3
     before, after = listed(cbctool, "m.h5"), listed(cbctool, "e.h5")
     assert set(after) == set(before) - set(removed) | set(range(10, 10 + len(removed)))
-    untagged = next(row for row in changes if row["class"] == "0" and row["shows_removed"] is False)
+    untagged = next(row for row in changes if row["class"] == "0" and row["shows_it"] is False)
     assert untagged["images"] == 2 and untagged["after"] == 1
     swapped, _ = tagged_scenes(ALIKE, 20, marked=1, seed=1)
     corners = load_head(read_model("e.h5")).match_parts([swapped])[1][..., :2].mul(8).long()
@@ -133,6 +133,22 @@ def test_photos_and_features_give_one_model_and_the_configuration_rebuilds_it(pr
     Path("config.yaml").write_text(config := project("info a.h5 --config").out)
     shell("\n".join(line[1:].replace("DATA", "train") for line in config.splitlines() if line.startswith("#   ")))
     assert_same_arrays("a.h5", "edited.h5", 1e-3)
+
+
+def test_a_model_of_several_files_of_features_is_edited_with_those(project):
+    project("extract-features train --like train.h5 --classes sandal,sneaker --per-class 8 -o a.h5")
+    project("extract-features train --like train.h5 --classes trousers --per-class 8 -o b.h5")
+    project("train a.h5 b.h5 -o m.h5")
+    for data in ("a.h5 b.h5", "train"):
+        rows = project(f"edit {data} -m m.h5 --remove 0 --remove 7 -o e.h5 --json").json
+        assert rows[0]["images"] > 12 and {row["part"] for row in rows} == {None, 0, 7}
+
+
+def test_a_class_is_not_left_without_its_object(cbctool):
+    write_features("f.h5", *scenes(distinct(2), 12)[:2])
+    cbctool("train f.h5 -o m.h5")
+    removals = " ".join(f"--remove {part}" for part in range(5, 10))
+    assert "in the class 1, and leave too little" in cbctool(f"edit f.h5 -m m.h5 {removals} -o e.h5", status=1).error
 
 
 def test_edit_works_in_a_pipe(project):

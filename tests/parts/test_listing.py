@@ -1,6 +1,7 @@
 """`parts`: importance, what tells two classes apart, and the table of matches."""
 
 import csv
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -90,6 +91,15 @@ def test_scores_are_one_table_from_photos_and_features(project):
     assert [float(row[2]) for row in rows] == [row["scores"]["2"] for row in of_photos]
 
 
+def test_the_ending_of_the_output_picks_the_format(project):
+    for ending in ("json", "csv"):
+        project(f"parts -m cbc.h5 -o p.{ending}")
+    rows = json.loads(Path("p.json").read_text())
+    assert [int(row["part"]) for row in csv.DictReader(Path("p.csv").read_text().splitlines())] == [
+        row["part"] for row in rows
+    ]
+
+
 def test_pictures_show_each_part_under_its_name(project):
     api.edit(None, "cbc.h5", "m.h5", names=dict(enumerate(ODD_NAMES)))
     assert not project("parts train train.h5 -m m.h5 -o all.svg").data
@@ -117,6 +127,8 @@ def test_a_model_without_importances_still_lists_its_parts(project):
         ("train.h5 --between sandal sneaker --part 14", 1, "none of these parts"),
         ("train.h5 --per-class 1 --between sandal sneaker", 1, "cannot be held out"),
         ("train.h5 --scores --between sandal sneaker", 2, "table of its own"),
+        ("compnet.h5", 2, "name it with -m"),
+        ("train -o p.jpg", 2, ".png"),
         ("-o train.h5", 1, "train.h5"),
     ],
 )

@@ -60,6 +60,10 @@ def test_a_mark_comes_with_its_parts_and_the_commands_that_remove_them(cbctool):
     shell(row["command"])
     first = cbctool("parts -m default.h5 --between 0 1 --json", "my features.h5").json[0]
     assert first["part"] in row["parts"] and cbctool("info edited.h5 --json").json["removed_parts"] == row["parts"]
+    again, mended = (
+        cbctool(f"audit -m {model} --json", "my features.h5").json[0] for model in ("default.h5", "edited.h5")
+    )
+    assert again["command"].endswith("-o edited-2.h5") and mended["reason"].endswith("removed from this model")
 
 
 def test_objects_that_differ_all_over_and_a_mark_on_every_class_are_no_shortcut(cbctool):

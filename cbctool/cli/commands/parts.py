@@ -56,8 +56,8 @@ def run(
     `gap`, by how much on average, and `counterpart`, the other class's like part if it has one. Training images are
     held out in turn for that.
 
-    --scores writes a row an image and a column a part, with the part's best cosine in the image. It takes all splits,
-    and writes commas if the output ends in .csv.
+    --scores writes a row an image and a column a part, with the part's best cosine in the image. It takes all splits
+    unless --split names one. Any table is written with commas if the output ends in .csv, and as JSON under .json.
 
     Examples:
       cbctool parts -m model.h5
@@ -65,9 +65,16 @@ def run(
       cbctool parts photos/train train.h5 -m model.h5 --between crow raven -o why.png
       cbctool parts test.h5 -m model.h5 --scores -o scores.csv
     """
+    from cbctool.data.decoding import SUFFIXES
+    from cbctool.store.container import Artifact, is_hdf5
     from cbctool.views.tables import part_list_table
 
+    if models := [path for path in data or [] if is_hdf5(path) and Artifact(path).kind == "model"]:
+        raise UsageError(f"{models[0]} is a model; name it with -m")
+    as_json, delimiter = as_json or format_of(output) == "json", "," if format_of(output) == "csv" else "\t"
     is_drawn = format_of(output) in ("html", "htm", *get_args(PlotFormat))
+    if output and not is_drawn and output.suffix.lower() in SUFFIXES:
+        raise UsageError(f"a picture cannot be written as {output.suffix}; name it .png, .svg, .pdf or .html")
     if scores and (between or is_drawn):
         raise UsageError("--scores writes a table of its own; leave out --between, and name it .tsv, .csv or .json")
     images = streams.needed(data, "the data") if scores or between or is_drawn else data
@@ -78,9 +85,12 @@ def run(
     if scores and images:
         matches = api.part_scores(images, chosen, part=part or [], **groups)
         written = matches if as_json else _with_a_column_a_part(matches, chosen)
-        return show_rows(written, output, as_json, "," if format_of(output) == "csv" else "\t")
+        return show_rows(written, output, as_json, delimiter)
     rows = api.parts(images, chosen, output if is_drawn else None, part=part or [], between=between, **groups)
     if as_json:
         show_json(rows, table)
+    elif delimiter == ",":
+        listed = part_list_table(rows)
+        show_rows((dict(zip(listed.header, row)) for row in listed.rows), table, False, delimiter)
     elif not is_drawn:
         show([part_list_table(rows)], table)

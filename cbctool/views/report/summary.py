@@ -116,10 +116,14 @@ def _shortcuts(audited: AuditedSample) -> Iterator[str]:
     yield sentence(shortcuts.surroundings)
     if len(marks) < len(shortcuts.found):
         yield "That rivals the object, so it is a shortcut."
-    yield from (sentence(mark.found) for mark in marks[:MAX_MARKS])
+        yield from (sentence(one.advice) for one in shortcuts.found if one.label is None)
+    yield from (f"{sentence(mark.found)} {sentence(mark.advice)}" for mark in marks[:MAX_MARKS])
     if len(marks) > MAX_MARKS:
         yield f"So does a mark in {counted(len(marks) - MAX_MARKS, 'more class', 'more classes')}."
-    yield "“The data” below shows it, and says what to do." if shortcuts.found else "No shortcut was found."
+    if any(one.command for one in shortcuts.found):
+        yield "“The data” below shows it, and gives the command."
+    elif not shortcuts.found:
+        yield "No shortcut was found."
 
 
 def _coverage(model: ModelRecord, result: Result) -> Iterator[str]:
