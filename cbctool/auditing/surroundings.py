@@ -1,7 +1,8 @@
 """How well the surroundings alone tell the class.
 
 The background's own cells cannot say, because attention carries the object into them. So the object is painted grey,
-and the backbone runs again.
+and the backbone runs again. The paint also covers where the object of another class's photo lies, or its outline would
+tell the class.
 """
 
 from dataclasses import dataclass
@@ -47,6 +48,13 @@ def _painted(photo: Image.Image, hidden: Tensor, size: int) -> np.ndarray:
     return np.where(mask[..., None], np.uint8(GREY), warp(photo, size))
 
 
+def _hidden(on_object: Tensor, labels: np.ndarray, seed: int) -> Tensor:
+    """Each object and one of another class, with a cell around them. Masks (N, H, W) -> the same."""
+    random = np.random.default_rng(seed)
+    others = [random.choice(np.flatnonzero(labels != label)) for label in labels]
+    return F.max_pool2d((on_object | on_object[others]).float()[:, None], 3, 1, 1)[:, 0] > 0
+
+
 def _sample(data: FeatureDataset, seed: int) -> FeatureDataset:
     """Of the classes that have enough photos, or of as many of those as the sample has room for."""
     data = data.subset(np.sort(np.unique(data.groups, return_index=True)[1]))
@@ -64,15 +72,14 @@ def judge_surroundings(
     classes, labels = np.unique(sample.labels, return_inverse=True)
     if len(classes) < 2:
         return None
-    size, objects, around, painted = runner.spec.size, [], [], []
+    on_object = torch.cat([foreground(maps[-1]).cpu() > 0 for maps, _ in sample])
+    hidden, size, objects, around, painted = _hidden(on_object, labels, seed), runner.spec.size, [], [], []
     for batch, (maps, _) in zip(track(sample.batches(), "Hiding objects", len(sample.batches())), sample):
-        on_object = (foreground(maps[-1]) > 0).float()
-        hidden = F.max_pool2d(on_object[:, None], 3, 1, 1)[:, 0]  # with a cell around it
         photos = (images.picture(row, warped_to=size).rgb for row in sample.rows[batch])
-        painted.append(np.stack([_painted(photo, cells, size) for photo, cells in zip(photos, hidden.cpu() > 0)]))
+        painted.append(np.stack([_painted(photo, cells, size) for photo, cells in zip(photos, hidden[batch])]))
         again = runner.features(painted[-1])[layer].float()
-        objects.append(weighted_means(on_object.flatten(1), maps[-1].flatten(1, 2)).cpu())
-        around.append(weighted_means(1 - hidden.flatten(1), again.flatten(1, 2)).cpu())
+        objects.append(weighted_means(on_object[batch].flatten(1).float(), maps[-1].flatten(1, 2).cpu()))
+        around.append(weighted_means((~hidden[batch]).flatten(1).float(), again.flatten(1, 2).cpu()))
 
     (by_object, _), (by_around, sureness) = (
         held_out_predictions(torch.cat(vectors), labels, sample.groups, seed) for vectors in (objects, around)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from cbctool.parts.dataset import Maps
 from cbctool.parts.detection import in_blocks
-from cbctool.parts.foreground import Foreground
+from cbctool.parts.foreground import REMOVED_SCORE, Foreground
 from cbctool.parts.lattice import cell_boxes, resampled
 from cbctool.parts.settings import Reading
 from cbctool.runtime.device import project
@@ -34,6 +34,18 @@ BUFFERS = (
 def within(state: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
     """The entries of a state dict that belong to one of its modules."""
     return {name.removeprefix(prefix): tensor for name, tensor in state.items() if name.startswith(prefix)}
+
+
+def _filled(maps: Tensor, scores: Tensor) -> Tensor:
+    """With a copy of the image's least object-like cell wherever the scores (B, h, w) say that something was removed.
+
+    A model of places would otherwise learn where that thing tends to be. (B, H, W, D) -> the same.
+    """
+    cells, scores = maps.flatten(1, 2), resampled(scores, maps.shape[1:3], "nearest").flatten(1)
+    is_removed = scores == REMOVED_SCORE
+    stand_in = scores.masked_fill(is_removed, torch.inf).argmin(1)
+    copies = cells.gather(1, stand_in[:, None, None].expand(-1, 1, cells.shape[2]))
+    return torch.where(is_removed[..., None], copies, cells).view_as(maps)
 
 
 class ObjectCells(NamedTuple):
@@ -88,32 +100,23 @@ class ObjectModel(nn.Module):
         total = outside.sum(2)
         return ((outside @ cells)[:, 0] - total * self.background) / (total + 1)
 
-    def _without_removed(self, maps: Maps) -> Maps:
-        """A cell that shows a removed thing becomes a copy of the image's least object-like cell, in every layer.
-
-        A model of places would otherwise learn where the thing, or a hole, tends to be. The deepest layer also loses
-        the removed directions.
-        """
-        foreground, deepest, filled = self.foreground, maps[-1], []
-        scores = foreground(deepest)
-        is_removed = foreground.shows_removed(deepest).any(2).view_as(scores).to(scores)
-        for direction in foreground.removed:
-            deepest = deepest - ((deepest - foreground.centre) @ direction)[..., None] * direction
-        for layer in (*maps[:-1], deepest):
-            hidden, score = (resampled(one, layer.shape[1:3], "nearest").flatten(1) for one in (is_removed, scores))
-            cells, stand_in = layer.flatten(1, 2), score.masked_fill(hidden > 0, torch.inf).argmin(1)
-            copies = cells.gather(1, stand_in[:, None, None].expand(-1, 1, cells.shape[2]))
-            filled.append(torch.where(hidden[..., None] > 0, copies, cells).view_as(layer))
-        return filled
-
     def cleaned(self, maps: Maps) -> Maps:
-        """Without removed things, and with f_p - |f_p - centre| b A in the deepest layer for what surroundings add."""
-        *others, deepest = self._without_removed(maps) if len(self.foreground.removed) else maps
-        if self.foreground.has_background:
-            added = self.surroundings(*self.foreground.cells(maps[-1])) @ self.leak
-            lengths = torch.linalg.vector_norm(deepest - self.foreground.centre, dim=-1, keepdim=True)
-            deepest = deepest - lengths * added[:, None, None]
-        return [*others, deepest]
+        """The features without what the surroundings add, f_p - |f_p - centre| b A in the deepest layer.
+
+        That layer also loses the directions of removed things, and every layer is `_filled` where one shows.
+        """
+        foreground, (*others, deepest) = self.foreground, maps
+        if not (foreground.has_background or len(foreground.removed)):
+            return maps
+        cells, scores = foreground.cells(deepest)
+        lengths = torch.linalg.vector_norm(deepest - foreground.centre, dim=-1, keepdim=True)
+        added = (self.surroundings(cells, scores) @ self.leak)[:, None]
+        if not len(foreground.removed):
+            return [*others, deepest - lengths * added[:, None]]
+        for direction in foreground.removed:
+            added = added + (cells @ direction - added @ direction)[..., None] * direction
+        deepest = deepest.addcmul(lengths, added.view_as(deepest), value=-1)
+        return [_filled(layer, scores.unflatten(1, deepest.shape[1:3])) for layer in (*others, deepest)]
 
     def read(self, maps: Tensor) -> ObjectCells:
         """g_p = unit((u_p - b A - origin) W). From (B, H, W, D)."""

@@ -48,6 +48,15 @@ def test_surroundings_are_a_shortcut_only_where_they_tell_the_class(cbctool):
     assert "so it is a shortcut" in page and page.count("painted grey") == 6 and str(Path.cwd()) not in page
 
 
+def test_the_outline_of_the_paint_does_not_pass_for_surroundings(cbctool):
+    for label, (name, box) in enumerate({"warm": (30, 80, 194, 144), "cool": (80, 30, 144, 194)}.items()):
+        Path("shapes", name).mkdir(parents=True)
+        for i in range(20):
+            photo((224, 224), [(name, tuple(np.add(box, i % 5)))], seed=100 * label + i).save(f"shapes/{name}/{i}.png")
+    done = cbctool(f"audit shapes {PIXELS} --json")
+    assert int(re.search(r"surroundings alone tell the class of (\d+) %", done.err)[1]) < 70
+
+
 def test_features_alone_say_that_the_surroundings_were_not_tested(project):
     assert "that needs the photos" in project("audit train.h5").err
 
