@@ -22,15 +22,17 @@ PASSES = 3
 MAX_IMAGES, MIN_A_CLASS = 4000, 10
 
 
-def _loss_and_pull(objects: ObjectModel, maps: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+def _loss_and_pull(
+    objects: ObjectModel, shares: Tensor, maps: Tensor, targets: Tensor, weights: Tensor
+) -> tuple[Tensor, Tensor]:
     """The weighted cross-entropy where a class scores the mean detection of its parts, and what lowers it (K, D).
 
     That is the sum over images of weight x (target - probability of the part's class) x the cells under its heat.
-    `targets` (B, C) are one-hot.
+    `shares` (K, C) are those of `objects`, and `targets` (B, C) are one-hot.
     """
     cells, handicaps = objects.read(maps)
     detections, heat = pooled_cosines(cells, handicaps, objects.components, objects.reading.softness)
-    logits = FITTING.sharpness * detections @ objects.shares(targets.shape[1])
+    logits = FITTING.sharpness * detections @ shares
     errors = weights[:, None] * (targets - logits.softmax(1))
     pull = weighted_sums((heat * errors[:, None, objects.owners]).flatten(0, 1), cells.flatten(0, 1))
     return weights @ F.cross_entropy(logits, targets, reduction="none"), pull
@@ -44,11 +46,12 @@ def correct_parts(objects: ObjectModel, data: FeatureDataset, seed: int) -> None
     """
     data = data.shared_out(MAX_IMAGES, MIN_A_CLASS, seed)
     counts = to_device(np.bincount(data.labels, minlength=data.classes), data.device)
+    shares = objects.shares(data.classes)
 
     def statistics(maps: Maps, labels: Tensor) -> list[Tensor]:
         batch = maps[-1], F.one_hot(labels, data.classes).float(), 1 / counts[labels]
         some = image_blocks(maps[-1].flatten(1, 2), len(objects.owners))
-        losses, pulls = zip(*(_loss_and_pull(objects, *(one[block] for one in batch)) for block in some))
+        losses, pulls = zip(*(_loss_and_pull(objects, shares, *(one[block] for one in batch)) for block in some))
         return [torch.stack(losses).sum(), torch.stack(pulls).sum(0)]
 
     best, lowest, onto_span = objects.components.clone(), math.inf, row_space(objects.components)

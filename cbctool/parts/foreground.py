@@ -62,9 +62,9 @@ class Foreground(nn.Module):
         """(B, H, W, D) -> u_p = unit(f_p - centre) (B, P, D), and the scores (B, P)."""
         cells = F.normalize(maps.flatten(1, 2) - self.centre, dim=-1)
         scores = cells @ self.weight + self.bias
-        return cells, scores.masked_fill(self.shows_removed(maps).any(2), REMOVED_SCORE) if len(
-            self.removed
-        ) else scores
+        if len(self.removed):
+            scores = scores.masked_fill(self.shows_removed(maps).any(2), REMOVED_SCORE)
+        return cells, scores
 
     def cells_of(self, images: FeatureDataset) -> tuple[Tensor, Tensor]:
         """`cells` for all of a small set's deepest layer."""

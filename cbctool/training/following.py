@@ -31,7 +31,10 @@ def _require_some_object(
     shares = removed_shares(inherited, objects, context.data)
     said = f"{100 * shares.max():.0f} % of what the model read in the class {classes[int(shares.argmax())]}"
     if shares.max() > MAX_REMOVED:
-        raise InputError(f"that would remove {said}, and leave too little to tell it by; remove fewer parts")
+        raise InputError(
+            f"that would remove {said}, and leave too little to tell it by; remove fewer parts, or train on photos "
+            "that lack what they show"
+        )
     log.info(f"removing {said}, and no more in any other")
 
 
