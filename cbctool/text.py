@@ -152,6 +152,11 @@ def printable(text: object) -> str:
     return CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
+def sentence(text: str, end: str = ".") -> str:
+    """A message as a page or a picture has it, with a capital and an end."""
+    return f"{text[:1].upper()}{text[1:]}{end}"
+
+
 def format_table(rows: Iterable[Iterable[object]], delimiter: str = "\t") -> str:
     """TSV with one line a row, or CSV. An apostrophe guards text that a spreadsheet would run as a formula."""
 

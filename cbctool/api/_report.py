@@ -80,7 +80,7 @@ def _differences(
 ) -> dict[tuple[int, int], list[Difference]]:
     """The most telling parts of the most confused pairs, of those whose photos can be held out."""
     labels, seen = model_labels(prepared.features, member.record.classes), member.record.made_from(prepared.index)
-    photos = np.bincount(labels[np.unique(features.groups, return_index=True)[1]] + 1, minlength=len(counts) + 1)[1:]
+    photos = np.bincount(labels[features.one_a_photo().rows] + 1, minlength=len(counts) + 1)[1:]
     pairs = [pair for pair in most_confused(counts) if member.objects and photos[list(pair)].min() > 1]
     return {
         pair: without_repeats(tell_apart(member, features, labels, seen, pair), pair)[:PARTS_A_PAIR]

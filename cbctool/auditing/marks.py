@@ -4,7 +4,7 @@ A mark differs from a part of the object in three ways: it is small, it looks th
 edge, where an object's parts shade into each other. Shapes: N images of P cells of D numbers, and n candidates.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,7 +64,7 @@ def find_marks(data: FeatureDataset, foreground: Foreground, seed: int) -> list[
 
     A class has none if such candidates cover most of its object, as they do on a product that always looks the same.
     """
-    data = data.subset(np.sort(np.unique(data.groups, return_index=True)[1])).balanced(MAX_PHOTOS, seed)
+    data = data.one_a_photo().balanced(MAX_PHOTOS, seed)
     labels, counts = np.unique(data.labels, return_counts=True)
     if len(labels) < 2 or not len(searched := labels[counts >= MIN_PHOTOS].tolist()):
         return []
@@ -102,6 +102,12 @@ def find_marks(data: FeatureDataset, foreground: Foreground, seed: int) -> list[
     return [mark(i) for label, i in clearest.items() if not is_the_object(label)]
 
 
+def _marked(mark: Mark, data: FeatureDataset, foreground: Foreground) -> Iterator[tuple[Maps, Tensor]]:
+    """Batches of the images that show a mark, with a mask of its cells (B, P)."""
+    for maps, _ in data.subset(np.isin(data.rows, mark.rows)):
+        yield maps, foreground.cells(maps[-1])[0] @ mark.direction > mark.level
+
+
 @torch.no_grad()
 def parts_on(
     mark: Mark, data: FeatureDataset, foreground: Foreground, match_parts: Callable[[Maps], tuple[Tensor, Tensor]]
@@ -109,8 +115,7 @@ def parts_on(
     """The columns of the parts that match best on the mark, in most of the images that show it."""
     height, width, _ = data.shapes[-1]
     on_mark = []
-    for maps, _ in data.subset(np.isin(data.rows, mark.rows)):
-        is_mark = foreground.cells(maps[-1])[0] @ mark.direction > mark.level
+    for maps, is_mark in _marked(mark, data, foreground):
         matches, boxes = match_parts(maps)
         x, y = boxes.unflatten(2, (2, 2)).mean(2).unbind(2)
         on_mark.append((is_mark.gather(1, (y * height).long() * width + (x * width).long()) & (matches > 0)).cpu())
@@ -122,7 +127,6 @@ def parts_on(
 def is_removed(mark: Mark, data: FeatureDataset, foreground: Foreground, models: Foreground) -> bool:
     """Whether most of the mark's cells show something that was removed from a model's foreground."""
     removed = [
-        models.shows_removed(maps[-1]).any(2).cpu()[(foreground.cells(maps[-1])[0] @ mark.direction > mark.level).cpu()]
-        for maps, _ in data.subset(np.isin(data.rows, mark.rows))
+        models.shows_removed(maps[-1]).any(2).cpu()[is_mark.cpu()] for maps, is_mark in _marked(mark, data, foreground)
     ]
     return bool(torch.cat(removed).float().mean() > 0.5)

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from cbctool.data.inputs import evenly_spaced
 from cbctool.folds import rows_by_label
-from cbctool.parts.calibration import beats_chance, held_out_predictions
-from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.parts.calibration import balanced_accuracy, beats_chance, held_out_predictions
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.foreground import fit_foreground
 from cbctool.parts.linalg import weighted_means
 from cbctool.parts.settings import READING
@@ -127,7 +127,7 @@ def audit_features(data: FeatureDataset, index: Index, seed: int) -> Audit:
     if len(rows := _judged_rows(index, photos)):
         classes, labels = np.unique(index.labels[rows], return_inverse=True)
         likeliest, of_label = held_out_predictions(vectors[rows], labels, photos[rows], seed)
-        accuracy = float(np.average(likeliest == labels, weights=balancing_weights(labels)))
+        accuracy = balanced_accuracy(likeliest == labels, labels)
         is_guessing = not beats_chance(likeliest == labels, labels)
         for i in [] if is_guessing else np.flatnonzero((likeliest != labels) & (likeliest >= 0)).tolist():
             row, suggested = int(rows[i]), index.classes[classes[likeliest[i]]]

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, count
 from typing import Self
@@ -163,7 +163,9 @@ def _of_surroundings(tested: Surroundings, subject: Subject) -> Shortcut:
     return Shortcut(tested.accuracy, _in_words(tested), "train a model that reads the object alone", command, examples)
 
 
-def _of_mark(mark: Mark, label: str, name: str, parts: list[int], catalogue: Catalogue, subject: Subject) -> Shortcut:
+def _of_mark(
+    mark: Mark, label: str, name: str, parts: list[int], is_gone: bool, catalogue: Catalogue, subject: Subject
+) -> Shortcut:
     (own, of_own), (other, of_others) = mark.found, mark.elsewhere
     where = f"it is in {own} of {of_own} of its photos, and in {other} of {of_others} others"
     found = f"one mark nearly decides {name}: {where}"
@@ -176,7 +178,9 @@ def _of_mark(mark: Mark, label: str, name: str, parts: list[int], catalogue: Cat
         ["cbctool", "edit", *subject.data, "-m", subject.model or model, *removals, "-o", _unused("edited")]
     )
     command: str | None
-    if head and not head.reads_object_alone:
+    if is_gone:
+        advice, command = "it has been removed from this model", None
+    elif head and not head.reads_object_alone:
         advice, command = "this model reads all of a picture, so train one from which a mark can be removed", train
     elif parts:
         advice = (
@@ -215,10 +219,9 @@ def find_shortcuts(
             columns = parts_on(mark, data, foreground, lambda maps: default_parts().match_parts(maps[-1]))
             catalogue = Catalogue.of_new_parts(len(default_parts().owners))
         label, parts = present[mark.label], [catalogue.numbers[column] for column in columns]
-        found.append(_of_mark(mark, classes[label], names[label], parts, catalogue, subject))
         objects = member.objects if member and catalogue.removed and not parts else None
-        if objects and is_removed(mark, data, foreground, objects.foreground):
-            found[-1] = replace(found[-1], advice="it has been removed from this model", command=None)
+        is_gone = objects is not None and is_removed(mark, data, foreground, objects.foreground)
+        found.append(_of_mark(mark, classes[label], names[label], parts, is_gone, catalogue, subject))
     tested = _surroundings(data, foreground, prepared, extraction, seed)
     if isinstance(tested, Surroundings) and tested.is_shortcut:
         found.append(_of_surroundings(tested, subject))

@@ -16,8 +16,8 @@ from torch import Tensor
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Images
 from cbctool.data.photo import warp
-from cbctool.parts.calibration import beats_chance, held_out_predictions
-from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.parts.calibration import balanced_accuracy, beats_chance, held_out_predictions
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.foreground import Foreground
 from cbctool.parts.linalg import weighted_means
 from cbctool.runtime.progress import track
@@ -57,7 +57,7 @@ def _hidden(on_object: Tensor, labels: np.ndarray, seed: int) -> Tensor:
 
 def _sample(data: FeatureDataset, seed: int) -> FeatureDataset:
     """Of the classes that have enough photos, or of as many of those as the sample has room for."""
-    data = data.subset(np.sort(np.unique(data.groups, return_index=True)[1]))
+    data = data.one_a_photo()
     enough = np.flatnonzero(np.bincount(data.labels) >= MIN_A_CLASS)
     classes = np.random.default_rng(seed).permutation(enough)[: PHOTOS // MIN_A_CLASS]
     return data.subset(np.isin(data.labels, classes)).balanced(PHOTOS // max(1, len(classes)), seed)
@@ -84,9 +84,7 @@ def judge_surroundings(
     (by_object, _), (by_around, sureness) = (
         held_out_predictions(torch.cat(vectors), labels, sample.groups, seed) for vectors in (objects, around)
     )
-    of_object, accuracy = (
-        float(np.average(one == labels, weights=balancing_weights(labels))) for one in (by_object, by_around)
-    )
+    of_object, accuracy = (balanced_accuracy(one == labels, labels) for one in (by_object, by_around))
     chance = 1 / len(classes)
     is_shortcut = beats_chance(by_around == labels, labels) and accuracy - chance >= RIVALLING * (of_object - chance)
     rank_in_class = np.array([np.sum((labels == label) & (sureness > own)) for label, own in zip(labels, sureness)])

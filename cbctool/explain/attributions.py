@@ -45,6 +45,11 @@ def shown_parts(parts: list[Part]) -> dict[str, list[Part]]:
     return shown
 
 
+def leading(parts: list[Part]) -> list[Part]:
+    """Those that give their class a lead over the other, the largest first."""
+    return sorted((part for part in parts if part.lead > 0), key=attrgetter("lead"), reverse=True)
+
+
 def _listed(values: np.ndarray | None) -> Any:
     return None if values is None else values.tolist()
 

@@ -1,7 +1,6 @@
 """A wrong answer, with the parts that spoke for the predicted class and for the true one."""
 
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 import torch
@@ -9,7 +8,7 @@ from PIL import Image
 
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.images import Images, Selection
-from cbctool.explain.attributions import shown_parts
+from cbctool.explain.attributions import leading, shown_parts
 from cbctool.explain.counterparts import set_against_each_other
 from cbctool.explain.patches import Patch, Wanted, crop, spot_in_crop
 from cbctool.heads.base import Attribution, Part
@@ -70,8 +69,7 @@ def explain_mistake(classifier: Classifier | Gate, one: Selection, view: View) -
         return Patch(name, classes[true], part.match, within(part.box, frame), pixels, spot, 0)
 
     def side(label: int, own: int, whole: Attribution) -> Side:
-        found = sorted(shown_parts(whole.parts)["for"], key=attrgetter("lead"), reverse=True)[:PARTS_A_SIDE]
-        parts = {part.number: place(part) for part in found if part.lead > 0}
+        parts = {part.number: place(part) for part in leading(shown_parts(whole.parts)["for"])[:PARTS_A_SIDE]}
         strongest = member.record.catalogue.numbers[int(member.record.reliance[own].argmax())]
         return Side(own, float(probabilities[label]), parts or {strongest: None}, bool(parts))
 

@@ -37,10 +37,15 @@ def calibrate(scores: Tensor, labels: np.ndarray) -> tuple[float, float]:
     return scale * math.exp(best.x), loss(best.x, 0)
 
 
+def balanced_accuracy(is_right: np.ndarray, labels: np.ndarray) -> float:
+    """The share of right answers, with every class that is present counting equally."""
+    return float(np.average(is_right, weights=balancing_weights(labels)))
+
+
 def beats_chance(is_right: np.ndarray, labels: np.ndarray) -> bool:
     """Whether the balanced accuracy is three standard errors above that of guessing among the classes present."""
     counts = np.unique(labels, return_counts=True)[1]
-    accuracy, chance = np.average(is_right, weights=balancing_weights(labels)), 1 / len(counts)
+    accuracy, chance = balanced_accuracy(is_right, labels), 1 / len(counts)
     return bool(accuracy > chance + 3 * chance * np.sqrt((chance * (1 - chance) / counts).sum()))
 
 

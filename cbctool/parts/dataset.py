@@ -123,6 +123,10 @@ class FeatureDataset(ABC):
         """At most this many of the images, in random order."""
         return self.subset(random.permutation(len(self))[:most])
 
+    def one_a_photo(self) -> Self:
+        """The first image of each of the `groups`, in order."""
+        return self.subset(np.sort(np.unique(self.groups, return_index=True)[1]))
+
     def of_class(self, label: int) -> Self:
         """The images of one class."""
         return self.subset(self.labels == label)

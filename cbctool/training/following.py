@@ -61,11 +61,9 @@ class Followed:
     def reading(self) -> dict[str, Any]:
         """The options that chose its images. Of several files of features, those count that all were made with."""
         usual, extractions = Reading().record(), self._steps(["extract-features"])
-        agreed = [
-            {name: value for name, value in one.items() if all(other.get(name) == value for other in extractions)}
-            for one in extractions
-        ]
-        steps = [*agreed, *self._steps(["fit-em", "train"])]
+        first = next(iter(extractions), {})
+        agreed = {name: value for name, value in first.items() if all(one.get(name) == value for one in extractions)}
+        steps = [agreed, *self._steps(["fit-em", "train"])]
         return {name: one[name] for one in steps for name in usual.keys() & one.keys() if one[name] != usual[name]}
 
     def plan(
@@ -112,4 +110,4 @@ class Followed:
             _require_some_object(inherited, self.objects, record.classes, context)
         inherited, columns = inherited.for_classes(find_classes(record.classes, self.record.classes))
         record.catalogue = catalogue.followed_by(columns.tolist(), remove)
-        return replace(context, inherited=inherited, parts=len(columns))
+        return replace(context, inherited=inherited)

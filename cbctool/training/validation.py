@@ -10,8 +10,8 @@ from torch import Tensor
 from cbctool.errors import InputError
 from cbctool.heads.base import Head
 from cbctool.heads.objective import Objective
-from cbctool.parts.calibration import beats_chance, calibrate
-from cbctool.parts.dataset import FeatureDataset, balancing_weights
+from cbctool.parts.calibration import balanced_accuracy, beats_chance, calibrate
+from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.importance import importance
 from cbctool.runtime import distributed
 from cbctool.training.loop import DIVERGED
@@ -85,7 +85,7 @@ def pool(checks: Sequence[Check]) -> Pooled:
     if occluded := [one.occluded_scores for one in checks if one.occluded_scores is not None]:
         loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
     is_right = scores.argmax(1).numpy() == labels
-    accuracy = float(np.average(is_right, weights=balancing_weights(labels)))
+    accuracy = balanced_accuracy(is_right, labels)
     rows = torch.from_numpy(np.concatenate([one.rows for one in checks]))
     terms = torch.cat([one.part_terms for one in checks])
     lost = importance(scores / temperature, terms / temperature, checks[0].owners, torch.from_numpy(labels))

@@ -3,7 +3,6 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +12,12 @@ from matplotlib.patches import Patch, Rectangle
 from PIL import Image
 
 from cbctool.data.photo import Picture
-from cbctool.explain.attributions import ClassExplanation
+from cbctool.explain.attributions import ClassExplanation, leading
 from cbctool.explain.patches import crop
 from cbctool.heads.base import Part, Region
 from cbctool.parts.lattice import Box
 from cbctool.views.masks import REGION_COLOURS, enlarged, region_mask
-from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, Page, file_title, outline, reduced, short, styled
+from cbctool.views.style import BLUE, GREEN, GREY, VERMILION, YELLOW, Page, file_title, outline, reduced, short, styled
 
 WIDTH, GAP, MARGIN = 3.5, 0.35, 0.2
 SCENE, PHOTO, ROW, THUMBNAIL, LINE = 1.6, 2.4, 0.6, 0.54, 0.17
@@ -26,7 +25,6 @@ NEAREST_SHOWN = 2
 TAG = 0.17  # inches that a part's letter needs
 KEY_CHARACTERS = 17  # an inch
 WHOLE = (0, 1, 1, 0)
-HEAT = np.array([255, 214, 0])
 KEY = {
     "scene": "The model looked at what is in the green box, which is enlarged below it.",
     "parts": "A part is a detail that the model learnt. A letter marks where it was found: in a solid blue box if it "
@@ -56,8 +54,8 @@ class _Row(NamedTuple):
 
 def _rows(case: ClassExplanation) -> list[_Row]:
     """A part that gives the class no lead over the other has no row."""
-    leading = sorted((part for part in case.sides["for"] if part.lead > 0), key=attrgetter("lead"), reverse=True)
-    sided = [(side, part) for side, parts in (case.sides | {"for": leading}).items() for part in parts]
+    sides = case.sides | {"for": leading(case.sides["for"])}
+    sided = [(side, part) for side, parts in sides.items() for part in parts]
     return [_Row(chr(ord("A") + i), side, part) for i, (side, part) in enumerate(sided)]
 
 
@@ -118,7 +116,7 @@ def _heat_map(photo: Image.Image, heat: np.ndarray) -> np.ndarray:
     small = reduced(photo, 160).convert("L")
     strength = enlarged(heat, small.size).clip(0)[..., None]
     strength /= strength.max() or 1
-    return (0.6 * np.asarray(small)[..., None] * (1 - strength) + HEAT * strength).astype(np.uint8)
+    return (0.6 * np.asarray(small)[..., None] * (1 - strength) + strength * YELLOW).astype(np.uint8)
 
 
 def _finding(row: _Row) -> str:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from cbctool.graph.edges import EdgeDistance, EdgeDistances, Pair, Patches
 from cbctool.graph.evidence import in_words
 from cbctool.graph.scg import edge_part_names, strongest_first
+from cbctool.text import sentence
 from cbctool.views.layout import LINE, label_width, positions
 from cbctool.views.style import BLUE, GREY, VERMILION, Page, short, styled
 
@@ -76,7 +77,7 @@ def draw(graph: nx.Graph, known: EdgeDistances, patches: Patches, remarks: list[
     across, down = np.max([(1, 1), *corners], axis=0)
     width = max(across / 72, 2 * CELL) + 2 * MARGIN
     columns, row = int((width - 2 * MARGIN) / CELL + 1e-6), 1.08 if patches else 0.53
-    notes = [f"{remark[0].upper()}{remark[1:]}." for remark in remarks]
+    notes = list(map(sentence, remarks))
     notes += [MEANING] * any("found" in data for *_, data in edges)
     notes += [f"{len(graph) - len(connected)} classes without an edge are not drawn."] * (len(connected) < len(graph))
     notes += ["Dashed: farther apart in the taxonomy than chance."] * any(k.surprising for k in known.values())

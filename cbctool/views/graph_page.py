@@ -14,7 +14,6 @@ from cbctool.views.pages import jpeg_uri, render
 from cbctool.views.style import file_title, short
 
 MAX_ILLUSTRATED_EDGES = 600
-MAX_PHOTO_NAME = 80
 EDGE_FIELDS = ("strength", "found", "photos", "low", "high", "part_strengths", "model_strengths")
 
 
@@ -26,7 +25,7 @@ class _Pictures:
 
     def number(self, example: Example) -> int:
         spot = tuple(round(side, 3) for side in example.spot)
-        key = (jpeg_uri(example.pixels), spot, file_title(example.image, MAX_PHOTO_NAME))
+        key = (jpeg_uri(example.pixels), spot, file_title(example.image))
         return self.numbers.setdefault(key, len(self.numbers))
 
     def listed(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image
 
-from cbctool.text import printable
+from cbctool.text import printable, sentence
 from cbctool.views.tables import shown
 
 
@@ -24,11 +24,6 @@ def jpeg_uri(image: Image.Image) -> str:
     out = BytesIO()
     image.save(out, "JPEG", quality=80)
     return data_uri(out.getvalue(), "image/jpeg")
-
-
-def sentence(text: str, end: str = ".") -> str:
-    """A message as a page has it, with a capital and an end."""
-    return f"{text[:1].upper()}{text[1:]}{end}"
 
 
 @cache

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from cbctool.data.conditions import CLEAN, is_condition, level_and_kind
 from cbctool.errors import InputError, listing
 from cbctool.option_groups.base import require_choice
+from cbctool.text import distinct_names
 from cbctool.views.comparison import pair_name, percent
 from cbctool.views.style import COLOURS, DASHES, GREY, MARKERS, short
 from cbctool.views.tables import conditions_of, readable_classes
@@ -78,7 +79,7 @@ def _dodged(places: int, i: int, series: int, step: float) -> np.ndarray:
 def _labels(names: Sequence[str], most: int) -> list[str]:
     """Names of bounded length that still differ from each other."""
     labels = [short(name, most) for name in names]
-    return [label if labels.count(label) == 1 else f"{label} ({i + 1})" for i, label in enumerate(labels)]
+    return distinct_names(labels, labels)
 
 
 def _set_conditions(axes: Axes, names: Sequence[str]) -> None:

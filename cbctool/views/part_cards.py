@@ -12,12 +12,10 @@ from cbctool.explain.patches import TopPatches, Wanted, crop, spot_in_crop
 from cbctool.graph.names import readable
 from cbctool.parts.lattice import Box
 from cbctool.store.model import ModelRecord
-from cbctool.views.style import file_title, reduced
+from cbctool.views.style import YELLOW, file_title, reduced
 
 SIDE = 160  # pixels
-YELLOW = (255, 214, 0)
 A_CLASS_IN_A_PAIR = 3
-MAX_PHOTO_NAME = 80
 
 
 @dataclass(frozen=True)
@@ -51,9 +49,7 @@ def sighting(images: Images, position: int, box: Box) -> Sighting:
     """A box in one of some images."""
     photo = images.picture(position, warped_to=4 * SIDE).rgb
     close_up = _framed(crop(photo, box, SIDE), spot_in_crop(photo, box))
-    return Sighting(
-        file_title(images.index.names[position], MAX_PHOTO_NAME), close_up, _framed(reduced(photo, SIDE), box)
-    )
+    return Sighting(file_title(images.index.names[position]), close_up, _framed(reduced(photo, SIDE), box))
 
 
 def _sightings(images: Images, found: TopPatches, wanted: Wanted, most: int | None = None) -> list[Sighting]:

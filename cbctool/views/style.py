@@ -29,6 +29,7 @@ T = TypeVar("T")
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
 BLUE, VERMILION, GREEN = COLOURS[:3]
 GREY = "#666666"
+YELLOW = (255, 214, 0)  # where a part is, in a photo
 MARKERS = "osD^vPX"
 DASHES = ("-", "--", ":", "-.")
 WIDE_FONTS = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode")
@@ -71,7 +72,7 @@ def short(text: object, most: int = 28) -> str:
     return line if len(line) <= most else f"{line[: most - most // 3 - 1]}…{line[-(most // 3) :]}"
 
 
-def file_title(path: str, most: int) -> str:
+def file_title(path: str, most: int = 80) -> str:
     """A photo's name for a picture, which is passed on and so holds no absolute path."""
     return short(os.path.basename(path) if os.path.isabs(path) else path, most)
 

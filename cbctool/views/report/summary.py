@@ -8,7 +8,7 @@ from typing import Any
 from cbctool.data.conditions import CLEAN
 from cbctool.graph.names import readable
 from cbctool.store.model import GATE, ModelRecord
-from cbctool.views.pages import sentence
+from cbctool.text import sentence
 from cbctool.views.report.data import AuditedSample
 from cbctool.views.report.wording import counted, joined, percent, some, under
 
