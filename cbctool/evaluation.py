@@ -10,7 +10,6 @@ from PIL import Image
 from cbctool.data.images import Images, PhotoSet, Selection, require_images
 from cbctool.data.photo import warp
 from cbctool.data.scenes import objects_by_photo, pictures, whole_photos
-from cbctool.data.sources import source_keys
 from cbctool.errors import listing
 from cbctool.explain.attributions import shown_parts
 from cbctool.explain.faithfulness import hidden, moved_at_random
@@ -23,6 +22,7 @@ from cbctool.model import Model
 from cbctool.parts.lattice import cells_under, finest, within
 from cbctool.runtime.progress import log
 from cbctool.store.collection import Batch
+from cbctool.store.groups import Traces, grouping, keys_of, names_across_conditions
 from cbctool.store.index import Index, find_classes
 from cbctool.text import distinct_names
 
@@ -77,13 +77,20 @@ def _model_labels(model: Model, data: Selection) -> np.ndarray:
 
 
 def _add_batch(
-    tally: Tally, model: Model, batch: Batch, view: View, truth: np.ndarray, conditions: np.ndarray, number: int
+    tally: Tally,
+    model: Model,
+    batch: Batch,
+    view: View,
+    truth: np.ndarray,
+    conditions: np.ndarray,
+    number: int,
+    start: int,
 ) -> np.ndarray:
-    """Count a batch of the set with this number, and return its probabilities."""
+    """Count a batch of the set with this number, which follows `start` images, and return its probabilities."""
     member, prediction, own = model.classifier.members[-1], model.classifier(view.features), truth >= 0
     probabilities = prediction.probabilities.cpu().numpy()
     where = np.column_stack([np.full(len(truth), number), batch.positions])
-    tally.add(conditions[own], truth[own], probabilities[own], where[own], source_keys(batch.index)[own])
+    tally.add(conditions[own], truth[own], probabilities[own], where[own], start + np.flatnonzero(own))
     if view.masks is not None and prediction.occlusion is not None:
         tally.add_maps(conditions[own], prediction.occlusion.cpu().numpy()[own], view.masks[own])
     if member.finder and tally.unknowns:
@@ -94,9 +101,16 @@ def _add_batch(
 
 
 def _seen_in_training(model: Model, indexes: Sequence[Index]) -> int:
-    """How many test images of its own classes are copies of photos that a model was made from."""
+    """How many test images of its own classes are in a group with a photo that a model was made from."""
     own = [index[find_classes(index.classes, model.classes)[index.labels] >= 0] for index in indexes]
     return int(model.record.made_from(*own).sum())
+
+
+def _groups(indexes: Sequence[Index], conditions: Sequence[np.ndarray]) -> np.ndarray:
+    """Over all sets, each of which is a condition unless it has its own."""
+    names, classes = (np.concatenate(column) for column in zip(*((one.names, one.class_keys()) for one in indexes)))
+    shared = names_across_conditions(names, classes, np.concatenate(conditions))
+    return grouping(Traces.join([index.traces() for index in indexes]), keys_of(shared)).numbers
 
 
 @torch.no_grad()
@@ -118,27 +132,36 @@ def tally_models(
     labels = [[_model_labels(model, data) for data in sets] for model in models]
     tallies = [Tally(model.classes, any((one < 0).any() for one in own)) for model, own in zip(models, labels)]
     set_names = distinct_names([data.name for data in sets], [data.label for data in sets])
-    indexes: list[Index] = []
+    indexes, all_conditions, start = [], [], 0
     for number, data in enumerate(sets):
         for batch in backbone.batches(data):
-            indexes.append(batch.index)
             conditions = np.where(batch.index.conditions == "", set_names[number], batch.index.conditions)
             predicted = []
             for model, tally, own in zip(models, tallies, labels):
                 view, truth = view_of(model.classifier, backbone, data, batch), own[number][batch.positions]
-                probabilities = _add_batch(tally, model, batch, view, truth, conditions, number)
+                probabilities = _add_batch(tally, model, batch, view, truth, conditions, number, start)
                 predicted.append(probabilities.argmax(1))
                 if parts and isinstance(data, Images):
                     _score_parts(model, data, batch, view, truth, probabilities, tally.parts, seed)
             if answers:
                 truths = np.column_stack([own[number][batch.positions] for own in labels])
-                answers.add(source_keys(batch.index), conditions, truths, np.column_stack(predicted))
+                answers.add(conditions, truths, np.column_stack(predicted))
+            indexes.append(batch.index)
+            all_conditions.append(conditions)
+            start += len(batch.index)
+    groups = _groups(indexes, all_conditions)
+    shown = len({*zip(groups.tolist(), np.concatenate(all_conditions))})
+    if shown < start:
+        log.info(f"{start - shown} images are in a group with another, and a group counts once in an interval")
+    if answers:
+        answers.photos = groups
     for model, tally in zip(models, tallies):
-        tally.seen = _seen_in_training(model, indexes)
+        tally.groups, tally.seen = groups, _seen_in_training(model, indexes)
         if tally.seen:
-            seen = f"{tally.seen} of {tally.confusion.sum()} test images"
             log.warning(
-                f"{seen} were in {model.name}'s training data, or are copies of such photos, so its figures flatter it"
+                f"{tally.seen} of {tally.confusion.sum()} test images were in {model.name}'s training data, or are "
+                "copies, near copies or group mates of such photos, so its figures flatter it; `cbctool split` keeps "
+                "those on one side"
             )
     return tallies
 
@@ -146,6 +169,7 @@ def tally_models(
 def score_locating(model: Model, data: PhotoSet) -> dict[str, Any]:
     """`locate` against a set's boxes. A photo is left out if it has an object of the model's classes without a box."""
     photos, annotated, detections = whole_photos(data), objects_by_photo(data), Detections()
+    photos.scale_for(model.backbone.specs)
     numbers = dict(zip(data.index.classes, find_classes(data.index.classes, model.classes).tolist()))
     for i, picture in pictures(photos):
         rows = [(numbers[row.label], row.box) for row in annotated[photos.index.names[i]] if row.label in numbers]

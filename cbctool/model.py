@@ -115,6 +115,7 @@ class Model(nn.Module):
         They are drawn in `output` (PNG, SVG or PDF) if that is named.
         """
         data, threshold = _one_image("locate", image, output), checked("threshold", threshold, float, 0, 1)
+        data.scale_for(self.backbone.specs)
         name, picture = data.index.names[0], data.picture(0)
         found = self.objects(picture, threshold)
         if output is not None:

@@ -15,6 +15,7 @@ import webencodings
 import yaml
 
 from cbctool.errors import InputError, cause
+from cbctool.runtime.archives import read_bytes, size_of
 from cbctool.runtime.files import StrPath
 
 Rows = list[tuple[int, list[str]]]
@@ -28,10 +29,10 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]
 
 def read_text(path: StrPath, most_bytes: int = MAX_TABLE_BYTES) -> str:
     """A UTF-8 file, or a UTF-16 one with its byte-order mark."""
-    if os.path.getsize(path) > most_bytes:
+    if size_of(path) > most_bytes:
         raise InputError(f"{path} is larger than the limit of {most_bytes >> 20} MiB; is it the right file?")
     try:
-        text: str = webencodings.decode(Path(path).read_bytes(), "utf-8", errors="strict")[0]
+        text: str = webencodings.decode(read_bytes(path), "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')") from error
     return text

@@ -45,6 +45,7 @@ def audit(
             prepared = work.prepare_for(opened, require_whole(member.record.specs()[0], extraction))
         index = prepared.features.index = prepared.index.relabelled(prepared.index.present())
         features = work.dataset(prepared)
+        index.announce_groups(opened.label)
         found = audit_features(features, index, compute.seed)
         subject = Subject.named(
             as_list(data), model, member, [*reading.arguments(), *extraction.arguments(), *compute.arguments("seed")]
@@ -52,6 +53,7 @@ def audit(
         shortcuts = find_shortcuts(features, prepared, subject, extraction, compute.seed)
     kinds = Counter(finding.kind for finding in found.findings)
     counts = f"{kinds['label']} doubtful labels, {kinds['duplicate']} copies, {kinds['unusual']} unusual"
+    counts += f", {kinds['leak']} groups in two splits" * (kinds["leak"] > 0)
     log.info(f"of {len(index)} images: {counts}; shortcuts: {len(shortcuts.found)}")
     log.info(shortcuts.surroundings)
     if found.is_guessing:

@@ -25,7 +25,7 @@ def _named(model: ModelRecord, names: Mapping[int, str]) -> ModelRecord:
 
 def _require_its_images(model: ModelRecord, index: Index, label: str) -> None:
     """Other images would change the model in more than its parts, and test images would leak into it."""
-    strangers = int((~model.made_from(index)).sum())
+    strangers = int((~model.made_from(index, only_copies=True)).sum())
     if strangers or len(index) != model.images or set(index.present()) != set(model.classes):
         raise InputError(
             f"the model was trained on {model.images} images of {len(model.classes)} classes, but {label} has "

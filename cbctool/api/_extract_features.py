@@ -7,7 +7,7 @@ from cbctool.backbones.matching import merge_specs, pick_layers
 from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.backbones.runner import runner_for
 from cbctool.data.images import require_readable
-from cbctool.data.inputs import Paths, as_list, open_images
+from cbctool.data.inputs import Paths, as_list, open_images, open_own_shards
 from cbctool.errors import InputError, UsageError
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.device import choose_device
@@ -48,7 +48,8 @@ def extract_features(
     if shard and not 0 <= shard[0] < shard[1]:
         raise UsageError(f"--shard {shard[0]}/{shard[1]} does not exist; of N shards the numbers run from 0 to N-1")
     check_output(output, [*as_list(images), like, extraction.weights])
-    data = open_images(images, reading, "extract-features")
+    own_files = open_own_shards(images, reading, *shard) if shard else None
+    data = own_files[0] if own_files else open_images(images, reading, "extract-features")
     check_output(output, data.files())
     recorded = pick_layers(_spec_of(like), extraction, str(like)) if like else None
     meta: dict[str, Any] = {
@@ -57,11 +58,12 @@ def extract_features(
         "skipped": data.skipped,
     }
     if shard:
-        meta["shard"] = {"number": shard[0], "count": shard[1], "source": data.portable_identity()}
+        source = own_files[1] if own_files else data.portable_identity()
+        meta["shard"] = {"number": shard[0], "count": shard[1], "source": source}
         meta["skipped"] = data.skipped if shard[0] == 0 else []
-        data = data.select(shard_rows(len(data), *shard))
+        data = data if own_files else data.select(shard_rows(len(data), *shard))
     data.inspect()
-    runner = runner_for(recorded, extraction, choose_device(compute.device))
+    runner = runner_for(recorded, extraction, choose_device(compute.device), data.value_range)
     extractor, spec = FeatureExtractor.of(runner, compute.batch_size), runner.spec
     runner.announce(len(data))
 

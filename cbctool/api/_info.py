@@ -21,6 +21,7 @@ def _describe_collection(collection: Collection) -> dict[str, Any]:
     return {
         "classes": index.present(),
         "n": len(index),
+        "groups": len(set(index.grouping.numbers.tolist())),
         "images_a_class": index.class_counts(),
         "photos_digest": photos_digest(index.digests),
         "splits": dict(splits),

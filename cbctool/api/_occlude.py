@@ -1,5 +1,7 @@
 """occlude."""
 
+from typing import Any
+
 import numpy as np
 
 from cbctool.data.images import require_readable
@@ -34,7 +36,12 @@ def occlude(
     elif not options.kind and not options.occluders:
         log.info("no --occluders, so the object conditions are left out")
     batches = occluded_batches(data, conditions, options, texture_source(textures, options.size), cutouts)
-    meta = {"name": data.name, "made_by": [*data.made_by, step("occlude", options, reading)], "skipped": data.skipped}
+    meta: dict[str, Any] = {
+        "name": data.name,
+        "made_by": [*data.made_by, step("occlude", options, reading)],
+        "skipped": data.skipped,
+    }
+    meta |= {"value_range": data.value_range} if data.value_range else {}
     with replacing(output) as path:
         shown = track(require_readable(batches, data.label), "Occluding", len(data))
         write_collection(path, shown, len(data) * len(conditions), None, meta)

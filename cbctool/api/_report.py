@@ -80,7 +80,7 @@ def _differences(
 ) -> dict[tuple[int, int], list[Difference]]:
     """The most telling parts of the most confused pairs, of those whose photos can be held out."""
     labels, seen = model_labels(prepared.features, member.record.classes), member.record.made_from(prepared.index)
-    photos = np.bincount(labels[features.one_a_photo().rows] + 1, minlength=len(counts) + 1)[1:]
+    photos = np.bincount(labels[features.one_a_group().rows] + 1, minlength=len(counts) + 1)[1:]
     pairs = [pair for pair in most_confused(counts) if member.objects and photos[list(pair)].min() > 1]
     return {
         pair: without_repeats(tell_apart(member, features, labels, seen, pair), pair)[:PARTS_A_PAIR]
@@ -107,7 +107,10 @@ def report(
     check_output(output, [*as_list(images), *as_list(test or []), model, naming.synsets, naming.hierarchy])
     spare_artifact(output)
     training = open_with_features(images, reading, "report")
-    sets = paired(open_each(test or [], replace(reading, split=None, masks=None, per_class=None), TESTING), reading)
+    sets = paired(
+        open_each(test or [], replace(reading, split=None, masks=None, per_class=None, typed=frozenset()), TESTING),
+        reading,
+    )
     check_output(output, (file for data in (training, *sets) for file in data.files()))
     (loaded,) = load_models([model], extraction, compute)
     stored = loaded.record

@@ -77,6 +77,9 @@ def train(
     check_output(output, [*as_list(data), model, like, *plan.paths()])
     opened = open_images_or_features(data, reading, FITTING)
     check_output(output, opened.files())
+    opened.index.require_labels(opened.label)
+    if earlier is None:
+        opened.index.require_two_classes(opened.label)
 
     with plan.opened(opened, followed.record if followed else earlier) as run:
         run.prepared.label(earlier.classes if earlier else None)

@@ -64,7 +64,7 @@ def find_marks(data: FeatureDataset, foreground: Foreground, seed: int) -> list[
 
     A class has none if such candidates cover most of its object, as they do on a product that always looks the same.
     """
-    data = data.one_a_photo().balanced(MAX_PHOTOS, seed)
+    data = data.one_a_group().balanced(MAX_PHOTOS, seed)
     labels, counts = np.unique(data.labels, return_counts=True)
     if len(labels) < 2 or not len(searched := labels[counts >= MIN_PHOTOS].tolist()):
         return []

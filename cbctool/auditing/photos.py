@@ -37,12 +37,12 @@ class Finding:
     """One suspicion about one image."""
 
     row: int
-    kind: Literal["label", "duplicate", "unusual"]
+    kind: Literal["label", "duplicate", "leak", "unusual"]
     score: float
     reason: str
     suggested: str | None = None
     other: int | None = None
-    """The row of the image that it is a copy of."""
+    """The row of the image that it is a copy of, or in a group with."""
 
 
 @dataclass(frozen=True)
@@ -107,32 +107,45 @@ def duplicates(index: Index, photos: np.ndarray) -> Iterator[Finding]:
             )
 
 
-def _judged_rows(index: Index, photos: np.ndarray) -> np.ndarray:
-    """Those of classes that have enough photos to hold some out, if there are two such classes."""
+def leaks(index: Index, photos: np.ndarray, groups: np.ndarray) -> Iterator[Finding]:
+    """A finding for each split that a group reaches into from another, unless a copy already shows that."""
+    for rows in rows_by_label(groups, groups.max() + 1):
+        in_split = {index.splits[row]: row for row in reversed(rows.tolist())}
+        other = in_split.pop("train" if "train" in in_split else index.splits[rows[0]])
+        theirs = photos[rows[index.splits[rows] == index.splits[other]]] if in_split else []
+        for split, row in in_split.items():
+            if not np.isin(photos[rows[index.splits[rows] == split]], theirs).any():
+                name = f"the group {index.groups[row]}" if index.groups[row] else "one group"
+                reason = f"in {name} with a photo of the {index.splits[other] or 'unnamed'} split"
+                yield Finding(row, "leak", 1.0, reason, other=other)
+
+
+def _judged_rows(index: Index, groups: np.ndarray) -> np.ndarray:
+    """Those of classes that have enough groups to hold some out, if there are two such classes."""
     by_class = rows_by_label(index.labels + 1, len(index.classes) + 1)[1:]
-    enough = [rows for rows in by_class if len(np.unique(photos[rows])) >= MIN_PHOTOS]
+    enough = [rows for rows in by_class if len(np.unique(groups[rows])) >= MIN_PHOTOS]
     return np.sort(np.concatenate(enough)) if len(enough) > 1 else np.zeros(0, np.int64)
 
 
 @torch.no_grad()
 def audit_features(data: FeatureDataset, index: Index, seed: int) -> Audit:
     """Of features whose rows are those of the index. An unusual photo's label is not judged."""
-    vectors, photos = descriptors(data, seed), index.photos()
+    vectors, photos, groups = descriptors(data, seed), index.photos(), index.grouping.numbers
     findings = {
         row: Finding(row, "unusual", float(expit(deviations - UNUSUAL_DEVIATIONS)), "unlike all other photos")
-        for row, deviations in enumerate(isolation(vectors, photos).tolist())
+        for row, deviations in enumerate(isolation(vectors, groups).tolist())
         if deviations > UNUSUAL_DEVIATIONS
     }
     accuracy, is_guessing = None, False
-    if len(rows := _judged_rows(index, photos)):
+    if len(rows := _judged_rows(index, groups)):
         classes, labels = np.unique(index.labels[rows], return_inverse=True)
-        likeliest, of_label = held_out_predictions(vectors[rows], labels, photos[rows], seed)
+        likeliest, of_label = held_out_predictions(vectors[rows], labels, groups[rows], seed)
         accuracy = balanced_accuracy(likeliest == labels, labels)
-        is_guessing = not beats_chance(likeliest == labels, labels)
+        is_guessing = not beats_chance(likeliest == labels, labels, groups[rows])
         for i in [] if is_guessing else np.flatnonzero((likeliest != labels) & (likeliest >= 0)).tolist():
             row, suggested = int(rows[i]), index.classes[classes[likeliest[i]]]
             findings.setdefault(
                 row, Finding(row, "label", 1 - float(of_label[i]), f"looks like {suggested}", suggested)
             )
-    ranked = sorted([*duplicates(index, photos), *findings.values()], key=lambda finding: -finding.score)
-    return Audit(ranked, accuracy, is_guessing)
+    every = [*duplicates(index, photos), *leaks(index, photos, groups), *findings.values()]
+    return Audit(sorted(every, key=lambda finding: -finding.score), accuracy, is_guessing)

@@ -57,7 +57,7 @@ def _hidden(on_object: Tensor, labels: np.ndarray, seed: int) -> Tensor:
 
 def _sample(data: FeatureDataset, seed: int) -> FeatureDataset:
     """Of the classes that have enough photos, or of as many of those as the sample has room for."""
-    data = data.one_a_photo()
+    data = data.one_a_group()
     enough = np.flatnonzero(np.bincount(data.labels) >= MIN_A_CLASS)
     classes = np.random.default_rng(seed).permutation(enough)[: PHOTOS // MIN_A_CLASS]
     return data.subset(np.isin(data.labels, classes)).balanced(PHOTOS // max(1, len(classes)), seed)
@@ -86,7 +86,9 @@ def judge_surroundings(
     )
     of_object, accuracy = (balanced_accuracy(one == labels, labels) for one in (by_object, by_around))
     chance = 1 / len(classes)
-    is_shortcut = beats_chance(by_around == labels, labels) and accuracy - chance >= RIVALLING * (of_object - chance)
+    is_shortcut = beats_chance(by_around == labels, labels, sample.groups) and accuracy - chance >= RIVALLING * (
+        of_object - chance
+    )
     rank_in_class = np.array([np.sum((labels == label) & (sureness > own)) for label, own in zip(labels, sureness)])
     surest, pixels = np.lexsort((-sureness, rank_in_class))[:EXAMPLES], np.concatenate(painted)
     examples = [(int(sample.rows[i]), Image.fromarray(pixels[i])) for i in surest]

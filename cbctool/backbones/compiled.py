@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -141,7 +141,9 @@ def _outcomes(spec: FeatureSpec, options: Extraction, any_size: bool) -> Iterato
     stored = digest_weights({name: torch.from_numpy(array) for name, array in spec.weights.items()})
     answer: Answer = {}
     for i, arithmetic in enumerate(arithmetics):
-        key = digest_of([spec.network, list(spec.outputs), stored, arithmetic, any_size, _toolchain()])
+        key = digest_of(
+            [replace(spec, value_range=None).network, list(spec.outputs), stored, arithmetic, any_size, _toolchain()]
+        )
         if (saved := kept(key)) is not None:
             yield arithmetic, saved
             continue

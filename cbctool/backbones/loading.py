@@ -102,6 +102,7 @@ def recorded_backbone(spec: FeatureSpec, options: Extraction) -> Backbone:
         network.load_state_dict({name: torch.from_numpy(array) for name, array in spec.weights.items()}, strict=True)
         return Backbone(network, spec, spec.layers)
     backbone = _built(Source.of(spec), spec.layers, spec.size, options.weights, spec.class_token)
+    backbone.spec = replace(backbone.spec, value_range=spec.value_range)
     if backbone.spec != spec:
         raise InputError(f"the weights at hand give {backbone.spec}, not {spec}; pass the right ones with --weights")
     return backbone

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cbctool.backbones.backbone import Backbone, storable, unit_range
 from cbctool.backbones.changes import has_hooks
 from cbctool.backbones.matching import merge_specs, require_stored, require_whole
+from cbctool.backbones.presets import PIXELS_BACKBONE
 from cbctool.backbones.resize import warp
 from cbctool.backbones.runner import Runner
 from cbctool.data import photo
@@ -23,6 +24,7 @@ from cbctool.runtime.device import batch_size_for, to_device
 from cbctool.runtime.progress import track
 from cbctool.runtime.threads import prefetch
 from cbctool.store.collection import FEATURES, MASKS, PIXELS, Batch
+from cbctool.store.near_copies import gists_of, no_gists
 from cbctool.store.spec import FeatureSpec
 
 ACTIVATION_BYTES = 1500  # a pixel, for the largest presets in inference
@@ -120,7 +122,9 @@ class FeatureExtractor(nn.Module):
         return torch.cat(kept, axis).float()
 
     def check(self, data: Selection) -> None:
-        """Refuse, before any work, unreadable photos and features of another space."""
+        """Refuse, before any work, unreadable photos and features of another space. Deep photos get its scale."""
+        if isinstance(data, Images):
+            data.scale_for(self.specs)
         if isinstance(data, Images) and data.features is not None:
             self.check(data.features)
             require_unchanged(data)
@@ -133,6 +137,8 @@ class FeatureExtractor(nn.Module):
     def batches(self, data: Selection, description: str = "Scoring") -> Iterator[Batch]:
         """The data's float16 features on the device, by fingerprint, and its masks under MASKS."""
         batches: Iterator[Batch]
+        if isinstance(data, Images):
+            data.scale_for(self.specs)
         if isinstance(data, Images) and data.features is not None:
             batches = self._from_artifact(data.features)
         elif isinstance(data, Images):
@@ -145,6 +151,7 @@ class FeatureExtractor(nn.Module):
     def batches_to_store(self, images: Images) -> Iterator[Batch]:
         """The features of its one backbone as an artifact holds them, with the names of skipped photos."""
         (spec,) = self.specs
+        images.scale_for(self.specs)
         names = {spec.fingerprint(layer): FEATURES + layer for layer in spec.outputs}
         for batch in track(self._from_images(images), "Extracting", len(images), len):
             arrays = {names.get(key, key): torch.as_tensor(one).cpu().numpy() for key, one in batch.arrays.items()}
@@ -161,10 +168,18 @@ class FeatureExtractor(nn.Module):
         size = self.images_a_batch()
         for warped in zip(*(images.batches(spec.size, size) for spec in self.specs)):
             arrays = {name: array for name, array in warped[0].arrays.items() if name != PIXELS}
-            if len(warped[0].index):
+            if len(index := warped[0].index):
                 for runner, batch in zip(self.runners, warped):
                     arrays |= self._of_pixels(runner, batch.arrays[PIXELS])
-            yield replace(warped[0], arrays=arrays)
+                index = replace(index, gists=self._gists(arrays))
+            yield replace(warped[0], index=index, arrays=arrays)
+
+    def _gists(self, features: Features) -> np.ndarray:
+        """From the first backbone's deepest layer. The mean of raw pixels would tell only an image's colour."""
+        spec = self.specs[0]
+        if spec.backbone == PIXELS_BACKBONE:
+            return no_gists()
+        return gists_of(features[spec.fingerprint(spec.layers[-1])].mean((1, 2), dtype=torch.float32).cpu().numpy())
 
     def _from_artifact(self, data: Stored) -> Iterator[Batch]:
         self.check(data)

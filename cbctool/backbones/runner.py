@@ -11,6 +11,7 @@ from cbctool.backbones.backbone import Backbone
 from cbctool.backbones.changes import has_hooks, snapshot
 from cbctool.backbones.compiled import Compiled, can_compile, compile_backbone
 from cbctool.backbones.loading import new_backbone, recorded_backbone
+from cbctool.data.depth import ValueRange
 from cbctool.errors import InputError
 from cbctool.option_groups.common import Extraction
 from cbctool.runtime.device import mixed_precision, to_device
@@ -90,9 +91,12 @@ class Runner(nn.Module):
         return maps
 
 
-def runner_for(spec: FeatureSpec | None, options: Extraction, device: torch.device) -> Runner:
-    """The network of a recorded feature space, or else the one that the options describe."""
+def runner_for(
+    spec: FeatureSpec | None, options: Extraction, device: torch.device, value_range: ValueRange | None = None
+) -> Runner:
+    """The network of a recorded feature space, or else the one that the options describe, for photos of this range."""
     if spec:
         return Runner(spec, options).to(device)
     backbone = new_backbone(options)
+    backbone.spec = replace(backbone.spec, value_range=value_range)
     return Runner(backbone.spec, options, backbone).to(device)

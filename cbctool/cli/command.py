@@ -14,9 +14,10 @@ import typer
 from cbctool.cli.config import apply_config
 from cbctool.cli.streams import STDIN_NAMES, Streams
 from cbctool.cli.terminal import reporting
-from cbctool.errors import InputError, UsageError
+from cbctool.errors import UsageError
 from cbctool.heads.registry import HEADS, keyword_groups
 from cbctool.option_groups.base import Options
+from cbctool.runtime.archives import require_path
 from cbctool.runtime.files import check_output
 
 OUTPUTS = ("output", "plot")
@@ -79,8 +80,8 @@ def _paths(values: dict[str, Any]) -> Iterator[Path]:
 def _checked(values: dict[str, Any], config: Path | None, streams: Streams) -> dict[str, Any]:
     """Test every path before waiting on any pipe, and then turn the pipes into files."""
     for path in _paths(values):
-        if str(path) not in STDIN_NAMES and not path.exists():
-            raise InputError(f"{path} does not exist; check the path")
+        if str(path) not in STDIN_NAMES:
+            require_path(path)
     for name in OUTPUTS:
         if values.get(name) or name == "output":
             check_output(values.get(name), [*_paths(values), config])

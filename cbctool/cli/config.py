@@ -10,6 +10,7 @@ from cbctool.errors import InputError, UsageError, suggestion
 from cbctool.options import ConceptOptions, EmOptions, Extraction, Options
 
 INHERITED: dict[str, dict[str, type[Options]]] = {
+    "split": {"extract-features": Extraction},
     "learn-vcs": {"extract-features": Extraction},
     "train": {"extract-features": Extraction, "learn-vcs": ConceptOptions, "fit-em": EmOptions},
 }

@@ -1,7 +1,6 @@
 """From an image file to upright, 8-bit sRGB pixels."""
 
 import io
-import os
 import re
 import struct
 import threading
@@ -13,7 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
+from cbctool.data.depth import ValueRange, eight_bit
 from cbctool.errors import InputError, cause
+from cbctool.runtime.archives import is_file, open_file, read_bytes
 
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF", "JPEG2000")
@@ -28,8 +29,6 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-FLOAT_OVERSHOOT = 1.5
-"""Floats up to this are shares of 1 with some highlights above it."""
 DEEP_COLOUR = re.compile(r"(RGBA?;16)([BLN])")
 
 
@@ -83,11 +82,18 @@ def decoding(path: str) -> Iterator[None]:
         raise BadPhoto(f"cannot read {path}: {reason}; replace or remove it") from error
 
 
+@contextmanager
+def opened(path: str) -> Iterator[Image.Image]:
+    """A file's image, of which only the header has been read."""
+    with decoding(path), open_file(path) as file, Image.open(file, formats=FORMATS) as image:
+        yield image
+
+
 def header_of(path: str) -> dict[Any, Any] | None:
     """An image file's metadata, or None for any other file."""
-    if not os.path.isfile(path):
+    if not is_file(path):
         return None
-    with suppress(BadPhoto), decoding(path), Image.open(path, formats=FORMATS) as image:
+    with suppress(BadPhoto), opened(path) as image:
         return dict(image.info)
     return None
 
@@ -105,36 +111,63 @@ def upright(image: Image.Image) -> Image.Image:
     return image.transpose(TURNS[turn]) if (turn := _orientation(image)) in TURNS else image
 
 
+class Shape(NamedTuple):
+    """What a photo's header says of it."""
+
+    size: tuple[int, int]
+    """Its width and height when it is upright."""
+    orientation: int
+    """EXIF's number for how it is turned to be so."""
+
+
+def shape_of(path: str) -> Shape | None:
+    """None for an unreadable photo, which is reported when it is decoded."""
+    with suppress(BadPhoto), opened(path) as image:
+        turn = _orientation(image) if image.format != "TIFF" and "exif" in image.info else 1
+        return Shape((image.height, image.width) if turn > 4 else image.size, turn)
+    return None
+
+
 def upright_size(path: str) -> tuple[int, int]:
-    """The width and height of an upright photo, from its header. An unreadable one is reported when it is decoded."""
-    with suppress(BadPhoto), decoding(path), Image.open(path, formats=FORMATS) as image:
-        on_its_side = image.format != "TIFF" and "exif" in image.info and _orientation(image) > 4
-        return (image.height, image.width) if on_its_side else image.size
-    return 1000, 1000
+    """For boxes that are given as shares. Any size will do for an unreadable photo."""
+    return shape.size if (shape := shape_of(path)) else (1000, 1000)
 
 
-def _scaled(values: np.ndarray, floating: bool) -> np.ndarray:
-    """Deep values as uint8. Files seldom say how many bits they use, so it is the fewest that hold the data."""
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    values -= min(0, values.min())
-    highest = float(values.max())
-    full = next(2.0**bits - 1 for bits in range(8, 130, 2) if highest < 2.0**bits)
-    if floating and highest < 64:
-        full = 1 if highest <= FLOAT_OVERSHOOT else highest
-    return (values * (255 / full)).round().clip(0, 255).astype(np.uint8)
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
 
 
-def _low_bytes(content: bytes) -> Image.Image | None:
-    """Pillow keeps the high byte of 16-bit colour. Read in the other byte order, the file gives the low one."""
-    image: Any = Image.open(io.BytesIO(content), formats=FORMATS)
+def _low_bytes(image: Any) -> list[Any]:
+    """Pillow keeps the high byte of 16-bit colour. These tiles, in the other byte order, give the low one."""
     tiles = []
-    for tile in image.tile:
+    for tile in image.tile if image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF") else ():
         mode, *rest = tile.args if isinstance(tile.args, tuple) else (tile.args,)
         if not (match := DEEP_COLOUR.fullmatch(str(mode))):
-            return None
+            return []
         tiles.append(tile._replace(args=(match[1] + ("L" if match[2] == "B" else "B"), *rest)))
-    image.tile = tiles
-    return upright(image) if tiles else None
+    return tiles
+
+
+def _grey_values(image: Image.Image) -> np.ndarray:
+    values, tags = np.asarray(image), getattr(image, "tag_v2", None)
+    is_unsigned = values.dtype == np.int32 and tags and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1
+    return values.view(np.uint32) if is_unsigned else values  # Pillow takes those for signed ones
+
+
+def _colour_values(high_bytes: Image.Image, content: bytes) -> np.ndarray:
+    low_bytes: Any = Image.open(io.BytesIO(content), formats=FORMATS)
+    low_bytes.tile = _low_bytes(low_bytes)
+    return 256 * np.asarray(high_bytes, np.uint16)[..., :3] + np.asarray(upright(low_bytes))[..., :3]
+
+
+def deep_values(path: str) -> np.ndarray | None:
+    """Those of a readable image of more than 8 bits a channel."""
+    with suppress(BadPhoto), opened(path) as image:
+        if _is_deep_grey(image):
+            return _grey_values(image)
+        if _low_bytes(image):
+            return _colour_values(upright(image), read_bytes(path))
+    return None
 
 
 class Decoded(NamedTuple):
@@ -153,28 +186,24 @@ def _reduced(image: Image.Image, factor: int) -> Image.Image:
     return image.resize(image.size, Image.Resampling.BICUBIC, drafted[1])  # its last row and column were only partial
 
 
-def decoded(content: bytes, reduction: Callable[[int], int] = lambda side: 1) -> Decoded:
+def decoded(content: bytes, reduction: Callable[[int], int], value_range: ValueRange | None) -> Decoded:
     """A file's image. From its shorter side, `reduction` gives the factor by which it may be made smaller."""
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
-    may_be_deep, sides = image.mode in ("RGB", "RGBA") and image.format in ("PNG", "TIFF"), image.size
+    is_deep_colour, sides = bool(_low_bytes(image)), image.size
     stored = _reduced(image, reduction(min(sides)))
     is_reduced, on_its_side = stored.size != sides, _orientation(stored) > 4
     image = upright(stored)
-    if may_be_deep and (low := _low_bytes(content)):
+    if is_deep_colour:
         pixels = np.array(image)
-        pixels[..., :3] = _scaled(256.0 * pixels[..., :3] + np.asarray(low)[..., :3], floating=False)
+        pixels[..., :3] = eight_bit(_colour_values(image, content), value_range)
         image.frombytes(pixels.tobytes())
-    return Decoded(eight_bit(image), image.size if not is_reduced else sides[::-1] if on_its_side else sides)
+    size = image.size if not is_reduced else sides[::-1] if on_its_side else sides
+    return Decoded(shallow(image, value_range), size)
 
 
-def eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow clips deep greyscale where it should scale it."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values, tags = np.asarray(image), getattr(image, "tag_v2", None)
-    if values.dtype == np.int32 and tags and tags.get(ExifTags.Base.SampleFormat, (1,))[0] == 1:
-        values = values.view(np.uint32)  # Pillow takes unsigned values for signed ones
-    return Image.fromarray(_scaled(values, image.mode == "F"))
+def shallow(image: Image.Image, value_range: ValueRange | None) -> Image.Image:
+    """With 8 bits a channel. Pillow clips deep greyscale where it should scale it."""
+    return Image.fromarray(eight_bit(_grey_values(image), value_range)) if _is_deep_grey(image) else image
 
 
 def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
@@ -186,8 +215,8 @@ def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
 
 
 def flattened(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
-    """An image as 8-bit sRGB over white, and the silhouette that its transparency gives, if any."""
-    profile, image, outline = image.info.get("icc_profile"), eight_bit(image), None
+    """An 8-bit image as sRGB over white, and the silhouette that its transparency gives, if any."""
+    profile, outline = image.info.get("icc_profile"), None
     if image.has_transparency_data:
         image = image.convert("RGBA")
         outline = image.getchannel("A") if np.asarray(image)[..., 3].min() < 128 else None

@@ -14,13 +14,18 @@ import numpy as np
 from PIL import Image
 
 from cbctool.data import photo as photos
-from cbctool.data.decoding import BadPhoto
+from cbctool.data.decoding import BadPhoto, deep_values
+from cbctool.data.depth import ValueRange, value_range_of
 from cbctool.data.photo import Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
+from cbctool.runtime.archives import on_disk
 from cbctool.runtime.progress import log, track
 from cbctool.runtime.threads import prefetch, workers
 from cbctool.store.collection import MASKS, OBJECT_SIDE, OBJECTS, PIXELS, Batch, Rows
 from cbctool.store.index import UNLABELLED, Index, digest_of
+from cbctool.store.spec import FeatureSpec
+
+MEASURED_PHOTOS = 100
 
 
 class Selection(ABC):
@@ -89,6 +94,15 @@ class Images(Selection):
     skip_bad = False
     features: Stored | None = None
     """Their stored features, row for row, if the user named those too."""
+    value_range: ValueRange | None = None
+    """The values of its deep images that become black and white. Without it, each is on its own full scale."""
+
+    def scale_for(self, specs: Sequence[FeatureSpec]) -> None:
+        """From now on, put deep images on the scale that these feature spaces were made with."""
+        ranges = list(dict.fromkeys(spec.value_range for spec in specs))
+        if len(ranges) > 1 and self.value_range:
+            raise InputError(f"the models put the deep images of {self.label} on different scales; take one at a time")
+        self.value_range = ranges[0] if len(ranges) == 1 else None
 
     def select(self, rows: np.ndarray | slice) -> Self:
         chosen = super().select(rows)
@@ -158,7 +172,9 @@ class Images(Selection):
 
 
 class PhotoSet(Images):
-    """Photos on disk."""
+    """Photos on disk, or in archives."""
+
+    has_given_range = False
 
     def __init__(self, label: str, items: Sequence[Photo], skip_bad: bool = False) -> None:
         self.empty, items = [photo for photo in items if photo.empty], [photo for photo in items if not photo.empty]
@@ -171,21 +187,33 @@ class PhotoSet(Images):
             splits=np.array([photo.split for photo in items], object),
             conditions=np.array([photo.condition for photo in items], object),
             digests=np.zeros(len(items), np.uint64),
+            groups=np.array([photo.group for photo in items], object),
         )
         super().__init__(label, index, [])
         self.items, self.skip_bad = items, skip_bad
         self.masked = any(photo.mask for photo in items)
         self.outlined = any(photo.silhouette or (photo.box and not photo.crop) for photo in items)
 
+    def measure_range(self, given: ValueRange | None = None) -> None:
+        """Take the user's range for good, or else that of a sample of all splits. A JPEG is never deep."""
+        paths = list(dict.fromkeys(one.path for one in self.items if not one.path.lower().endswith((".jpg", ".jpeg"))))
+        sample = map(deep_values, paths[:: -(-len(paths) // MEASURED_PHOTOS) or 1])
+        self.has_given_range = given is not None
+        self.value_range = given or value_range_of(values for values in sample if values is not None)
+
+    def scale_for(self, specs: Sequence[FeatureSpec]) -> None:
+        if not self.has_given_range:
+            super().scale_for(specs)
+
     def photos(self) -> list[Photo]:
         """The selected photos."""
         return [self.items[row] for row in self.rows.tolist()]
 
     def files(self) -> Iterator[str]:
-        return (path for photo in self.items for path in (photo.path, photo.mask) if path)
+        return (on_disk(path) for photo in self.items for path in (photo.path, photo.mask) if path)
 
     def picture(self, i: int, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
-        return photos.load(self.items[self.rows[i]], silhouette, warped_to)
+        return photos.load(self.items[self.rows[i]], silhouette, warped_to, self.value_range)
 
     def digests(self) -> np.ndarray:
         return np.fromiter(prefetch(photos.digest, self.photos(), workers(), 4 * workers()), np.uint64, len(self))
@@ -196,7 +224,7 @@ class PhotoSet(Images):
 
     def _identity(self, attribute: str) -> str:
         def stamp(path: str | None) -> int | None:
-            return getattr(os.stat(path), attribute) if path and os.path.exists(path) else None
+            return getattr(os.stat(file), attribute) if path and os.path.exists(file := on_disk(path)) else None
 
         return digest_of([self.index.digest(), [(p.box, p.crop, stamp(p.path), stamp(p.mask)) for p in self.photos()]])
 
@@ -225,6 +253,21 @@ def _relative(names: list[str]) -> list[str]:
 
 class StoredImages(Stored, Images):
     """An images artifact."""
+
+    def __init__(self, collection: Rows) -> None:
+        super().__init__(collection)
+        if scaled := collection.meta.get("value_range"):
+            self.value_range = float(scaled[0]), float(scaled[1])
+
+    def scale_for(self, specs: Sequence[FeatureSpec]) -> None:
+        """Its pixels have been scaled already."""
+        is_given = any(step["options"].get("value_range") for step in self.made_by)
+        for needed in {spec.value_range for spec in specs} - {self.value_range} if self.value_range else ():
+            if needed and not is_given:
+                raise InputError(
+                    f"{self.label} has deep images on another scale than the model's; make it again with "
+                    f"--value-range={needed[0]!r},{needed[1]!r}"
+                )
 
     def picture(self, i: int, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
         row = [self.rows[i]]

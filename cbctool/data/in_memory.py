@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from PIL import Image
 
-from cbctool.data.decoding import flattened, upright
+from cbctool.data.decoding import flattened, shallow, upright
+from cbctool.data.depth import ValueRange
 from cbctool.data.images import Images
 from cbctool.data.photo import Photo, Picture, load
 from cbctool.errors import InputError
@@ -34,16 +35,16 @@ def _pixels(image: np.ndarray | torch.Tensor) -> np.ndarray:
     return image[..., 0] if image.shape[2:] == (1,) else image
 
 
-def _picture(image: Any, warped_to: float) -> Picture:
+def _picture(image: Any, warped_to: float, value_range: ValueRange | None) -> Picture:
     if isinstance(image, str | os.PathLike):
         if os.path.isdir(image):
             raise InputError(f"{image} is a folder; give its photos, or use cbctool.api, which reads data sets")
-        return load(Photo(os.fspath(image), os.fspath(image)), warped_to=warped_to)
+        return load(Photo(os.fspath(image), os.fspath(image)), warped_to=warped_to, value_range=value_range)
     if isinstance(image, np.ndarray | torch.Tensor):
         image = Image.fromarray(_pixels(image))
     if not isinstance(image, Image.Image):
         raise InputError(f"a {type(image).__name__} is not an image; give {ACCEPTED}")
-    return Picture(flattened(upright(image))[0], 0)
+    return Picture(flattened(shallow(upright(image), value_range))[0], 0)
 
 
 def _each(images: Any) -> list[Any]:
@@ -75,7 +76,7 @@ class InMemoryImages(Images):
         return str(id(self))
 
     def picture(self, i: int, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
-        return _picture(self.items[self.rows[i]], warped_to)
+        return _picture(self.items[self.rows[i]], warped_to, self.value_range)
 
     def attempt(self, i: int, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
         return self.picture(i, silhouette, warped_to)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,9 @@ def _with(images: Images, features: Stored) -> Images:
     """Photos that the extraction skipped are left out."""
     rows = _rows(images, features)
     images = images.select(rows >= 0)
-    images.features = features.select(rows[rows >= 0])
+    images.features = own = features.select(rows[rows >= 0])
+    own.index = replace(own.index, groups=np.where(images.index.groups == "", own.index.groups, images.index.groups))
+    images.scale_for([spec] if (spec := features.collection.spec) else [])
     return images
 
 

@@ -6,12 +6,13 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageChops, ImageDraw
 
-from cbctool.data.decoding import FORMATS, BadPhoto, decoded, decoding, flattened, upright
+from cbctool.data.decoding import FORMATS, BadPhoto, decoded, decoding, flattened, opened, upright
+from cbctool.data.depth import ValueRange
+from cbctool.runtime.archives import open_file, read_bytes
 from cbctool.store.copies import no_sketches, sketch
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -43,6 +44,10 @@ class Photo:
     """Whether it is annotated as showing no object. Only what locates objects takes such a photo."""
     coco_ids: tuple[int | str, Mapping[str, int]] | None = None
     """The ids that its COCO file gives to it and to each class."""
+    group: str = ""
+    """A name that photos which belong together share, such as that of their patient or clip."""
+    declared_size: tuple[float, float] | None = None
+    """The photo's width and height as the file that gives its box has them."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,7 @@ def warp_mask(mask: Image.Image | None, size: int) -> np.ndarray:
 def polygons_mask(size: tuple[int, int], polygons: list[list[float]]) -> np.ndarray:
     """A boolean picture of (width, height) that is set inside the polygons, each a flat list of x and y."""
     image = Image.new("1", size)
-    for polygon in polygons:
+    for polygon in (one for one in polygons if len(one) >= 6):
         ImageDraw.Draw(image).polygon(polygon, fill=1)
     return np.asarray(image)
 
@@ -125,12 +130,12 @@ def _digest_of(content: bytes) -> int:
 def digest(photo: Photo) -> int:
     """What `load` would give as its digest."""
     with decoding(photo.path):
-        return _digest_of(Path(photo.path).read_bytes())
+        return _digest_of(read_bytes(photo.path))
 
 
 def inspect(photo: Photo) -> None:
     """Find nearly every unreadable file at a small part of the cost of decoding it."""
-    with decoding(photo.path), open(photo.path, "rb") as file, Image.open(file, formats=FORMATS) as image:
+    with decoding(photo.path), open_file(photo.path) as file, Image.open(file, formats=FORMATS) as image:
         if image.format == "PNG":
             image.verify()
             return
@@ -141,7 +146,7 @@ def inspect(photo: Photo) -> None:
 
 
 def _read_mask(path: str) -> np.ndarray:
-    with decoding(path), Image.open(path, formats=FORMATS) as image:
+    with opened(path) as image:
         lossy = image.format == "JPEG"
         values = np.atleast_3d(np.asarray(upright(image)))
     if image.mode in ("RGBA", "LA"):  # painted on a transparent layer, or opaque throughout
@@ -174,7 +179,9 @@ def _cut(image: Image.Image, frame: tuple[int, int, int, int], whole: tuple[int,
     return image.resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
 
 
-def load(photo: Photo, silhouette: bool = False, warped_to: float = math.inf) -> Picture:
+def load(
+    photo: Photo, silhouette: bool = False, warped_to: float = math.inf, value_range: ValueRange | None = None
+) -> Picture:
     """Decode a photo, at a reduced size if it is to be `warped_to` a far smaller one.
 
     Transparency is the object's silhouette if it has no other.
@@ -185,8 +192,8 @@ def load(photo: Photo, silhouette: bool = False, warped_to: float = math.inf) ->
         return int(min(side, right - left, bottom - top) / (OVERSAMPLING * warped_to))
 
     with decoding(photo.path):
-        content = Path(photo.path).read_bytes()
-        image, whole = decoded(content, reduction)
+        content = read_bytes(photo.path)
+        image, whole = decoded(content, reduction, value_range)
         box = _clip(photo, *whole)
         frame = box if photo.crop else (0, 0, *whole)
         rgb, outline = flattened(_cut(image, frame, whole))
@@ -209,5 +216,5 @@ def load(photo: Photo, silhouette: bool = False, warped_to: float = math.inf) ->
         outline,
         (*shares(*box[:2]), *shares(*box[2:])) if photo.box else None,
         photo.keypoints and tuple((kind, *shares(x, y)) for kind, x, y in photo.keypoints),
-        sketch(uncropped),
+        sketch(uncropped, min(whole)),
     )

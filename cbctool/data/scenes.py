@@ -33,6 +33,7 @@ def whole_photos(data: Images) -> Images:
         return data
     first = (rows[0] for rows in objects_by_photo(data).values())
     photos = PhotoSet(data.label, [Photo(one.path, one.name, coco_ids=one.coco_ids) for one in first], data.skip_bad)
+    photos.value_range, photos.has_given_range = data.value_range, data.has_given_range
     photos.index = replace(photos.index, names=np.array([one.path for one in photos.items], object))
     return photos
 

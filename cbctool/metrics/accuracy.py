@@ -11,7 +11,7 @@ CONFIDENCE_BINS = 10
 Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson_interval(right: int, total: int) -> tuple[float, float]:
+def wilson_interval(right: float, total: float) -> tuple[float, float]:
     """Wilson's 95 % interval for a share, which stays sound at 0 and 1. scipy.stats is slow to import."""
     middle = (right + Z**2 / 2) / (total + Z**2)
     reach = Z * math.sqrt(right * (total - right) / total + Z**2 / 4) / (total + Z**2)

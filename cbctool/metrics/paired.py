@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cbctool.data.sources import photo_numbers
 from cbctool.metrics.bootstrap import difference_intervals
 from cbctool.metrics.seeds import Group
 
@@ -14,24 +13,25 @@ LACKS_CLASS = -1
 
 
 class Answers:
-    """Which model was right on which image, in 20 bytes an image and one more a model."""
+    """Which model was right on which image, in 12 bytes an image and one more a model."""
 
     def __init__(self) -> None:
         self.condition_numbers: dict[str, int] = {}
-        self.batches: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self.batches: list[tuple[np.ndarray, np.ndarray]] = []
+        self.photos = np.zeros(0, np.int64)
+        """The group of each image, once all have been read."""
 
-    def add(self, keys: np.ndarray, conditions: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> None:
-        """Keep a batch: `source_keys` (B, 2), conditions (B,), and labels (B, M) as each model numbers them."""
+    def add(self, conditions: np.ndarray, truth: np.ndarray, predicted: np.ndarray) -> None:
+        """Keep a batch: conditions (B,), and labels (B, M) as each model numbers them."""
         numbers = [self.condition_numbers.setdefault(name, len(self.condition_numbers)) for name in conditions]
         right = np.where(truth < 0, LACKS_CLASS, truth == predicted)
-        self.batches.append((keys, np.array(numbers, np.int32), right.astype(np.int8)))
+        self.batches.append((np.array(numbers, np.int32), right.astype(np.int8)))
 
     def differences(self, groups: Sequence[Group], order: Sequence[str], seed: int = 0) -> list[dict[str, Any]]:
         """Each group less each later one, over the images whose class both have. `order` is that of the conditions."""
         if len(groups) < 2 or not order:
             return []
-        keys, conditions, right = (np.concatenate(column) for column in zip(*self.batches))
-        photos = photo_numbers(keys)
+        conditions, right = (np.concatenate(column) for column in zip(*self.batches))
         positions = np.array([order.index(name) if name in order else -1 for name in self.condition_numbers])
         found = []
         for first, second in combinations(groups, 2):
@@ -39,7 +39,7 @@ class Answers:
             if shared.any():
                 present, columns = np.unique(positions[conditions[shared]], return_inverse=True)
                 ours, theirs = right[shared][:, first.members], right[shared][:, second.members]
-                *rows, mean = paired_difference(ours, theirs, photos[shared], columns, seed)
+                *rows, mean = paired_difference(ours, theirs, self.photos[shared], columns, seed)
                 named = [{"condition": order[position]} | row for position, row in zip(present, rows)]
                 found.append({"model": first.name, "against": second.name, **mean, "conditions": named})
         return found

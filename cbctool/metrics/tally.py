@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbctool.data.conditions import is_condition, table_order
+from cbctool.folds import effective_count
 from cbctool.metrics.accuracy import Reliability, wilson_interval, worst_pairs
 from cbctool.metrics.localisation import Roc, occluded_cells
 from cbctool.metrics.parts import PartScores
@@ -26,20 +27,6 @@ class Mistake(NamedTuple):
     """Of its true class."""
     set_number: int
     position: int
-    photo: tuple[int, ...]
-    """Its `source_keys`. Two images that agree in either show one photo."""
-
-
-def worst_of_each_photo(mistakes: list[Mistake]) -> list[Mistake]:
-    """The MAX_MISTAKES worst, of which no two show the same photo."""
-    kept: list[Mistake] = []
-    for mistake in sorted(mistakes):
-        is_new = all(own != other for worse in kept for own, other in zip(mistake.photo, worse.photo))
-        if is_new:
-            kept.append(mistake)
-        if len(kept) == MAX_MISTAKES:
-            break
-    return kept
 
 
 class Tally:
@@ -52,30 +39,41 @@ class Tally:
         self.rocs: dict[str, Roc] = defaultdict(Roc)
         self.reliability: dict[str, Reliability] = defaultdict(Reliability)
         self.confusion = np.zeros((len(classes), len(classes)), np.int32)
-        self.mistakes: list[Mistake] = []
-        """The worst, each of another photo."""
+        self.rows: dict[str, list[np.ndarray]] = defaultdict(list)
+        """For each condition, the rows of its images among all that were tested."""
+        self.wrong: list[tuple[Mistake, int]] = []
+        self.groups: np.ndarray | None = None
+        """The group of each of those rows, once all have been read. Without them, each image is its own."""
         self.parts = PartScores()
         self.unknowns = Unknowns() if lacks_classes else None
         self.seen = 0
-        """Images that the model was made from."""
+        """Images in a group with a photo that the model was made from."""
 
     def add(
-        self, conditions: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, where: np.ndarray, keys: np.ndarray
+        self, conditions: np.ndarray, labels: np.ndarray, probabilities: np.ndarray, where: np.ndarray, rows: np.ndarray
     ) -> None:
-        """Count answers. (B,), (B,), (B, C), each image's set and position (B, 2), and its `source_keys` (B, 2)."""
+        """Count answers. (B,), (B,), (B, C), each image's set and position (B, 2), and its row among all (B,)."""
         predicted = probabilities.argmax(1)
         right = predicted == labels
         np.add.at(self.confusion, (labels, predicted), 1)
         for condition in dict.fromkeys(conditions):
-            rows = conditions == condition
-            np.add.at(self.counts[condition][0], labels[rows & right], 1)
-            np.add.at(self.counts[condition][1], labels[rows], 1)
-            self.reliability[condition].add(probabilities[rows].max(1), right[rows])
-        wrong = [
-            Mistake(float(probabilities[i, labels[i]]), int(where[i, 0]), int(where[i, 1]), tuple(keys[i].tolist()))
+            own = conditions == condition
+            np.add.at(self.counts[condition][0], labels[own & right], 1)
+            np.add.at(self.counts[condition][1], labels[own], 1)
+            self.reliability[condition].add(probabilities[own].max(1), right[own])
+            self.rows[condition].append(rows[own])
+        self.wrong += [
+            (Mistake(float(probabilities[i, labels[i]]), *where[i].tolist()), int(rows[i]))
             for i in np.flatnonzero(~right)
         ]
-        self.mistakes = worst_of_each_photo(self.mistakes + wrong)
+
+    @property
+    def mistakes(self) -> list[Mistake]:
+        """The worst, each of another group."""
+        worst: dict[int, Mistake] = {}
+        for mistake, row in sorted(self.wrong):
+            worst.setdefault(row if self.groups is None else self.groups[row], mistake)
+        return list(worst.values())[:MAX_MISTAKES]
 
     def add_maps(self, conditions: np.ndarray, occlusion: np.ndarray, masks: np.ndarray) -> None:
         """Count the cells of occlusion maps (B, H, W) against pixel masks (B, rows, columns)."""
@@ -90,11 +88,15 @@ class Tally:
         right, total = map(int, self.counts[condition].sum(1))
         roc, per_class = self.rocs.get(condition), self._per_class(self.counts[condition])
         uneven = any(len(set(images[images > 0])) > 1 for _, images in self.counts.values())
+        rows = np.concatenate(self.rows[condition])
+        groups = rows if self.groups is None else self.groups[rows]
+        independent = effective_count(groups)
         return {
             "condition": condition,
             "n": total,
+            "groups": len(np.unique(groups)),
             "accuracy": right / total,
-            "interval": list(wilson_interval(right, total)),
+            "interval": list(wilson_interval(right / total * independent, independent)),
             "balanced_accuracy": float(np.mean(list(per_class.values()))) if uneven else None,
             **self.reliability[condition].summary(),
             "occluder_auc": roc.auc() if roc else None,

@@ -1,9 +1,11 @@
 """The groups of options that belong to no head."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from cbctool.errors import UsageError, suggestion
 from cbctool.option_groups.base import Options, option
 
 DEFAULT_BACKBONE = "dinov2-reg"
@@ -16,6 +18,9 @@ Precision = Literal["auto", "float32", "int8"]
 PlotFormat = Literal["png", "svg", "pdf"]
 BoxFormat = Literal["coco", "csv"]
 GraphFormat = Literal["gml", "graphml", "dot", "json", "html", "svg", "png", "pdf"]
+LABEL_ROLES = ("label", "labels", "whole-label")
+COLUMN_ROLES = ("path", *LABEL_ROLES, "split", "group", "condition", "mask", "xmin", "ymin", "xmax", "ymax")
+FOLDER_ROLES = ("split", "condition", "class", "group", "*")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,71 @@ class Reading(Options):
     crop: bool = option(True, "Crop each image to its box, if half or more of its split have one.")
     skip_bad: bool = option(False, "Leave out unreadable photos, and list them, instead of stopping.")
     per_class: int | None = option(None, "Take at most N images of each class and split, the same ones every time.", 1)
+    column: list[str] = option(
+        [],
+        "Which column of a table is the path, label, split, group or condition; repeat it for several. Without a "
+        "header, NAME is the column's number from 1. An empty NAME says that there is none.",
+        metavar="ROLE=NAME",
+    )
+    folders: str | None = option(
+        None,
+        "What each level of folders is, such as 'split/*/class' or class/group: a split, condition, class or group, "
+        "or * for a level that means nothing.",
+        metavar="PATTERN",
+    )
+    box_pixels: Literal["declared", "photo"] | None = option(
+        None,
+        "Where a photo is not of the size that its annotation declares, which of the two the boxes are measured in. "
+        "By default it is the one that the boxes make certain.",
+    )
+    value_range: str | None = option(
+        None,
+        "The values of deep images that become black and white. By default they are the model's, or else are "
+        "measured on the set.",
+        metavar="LOW,HIGH",
+    )
+
+    def check(self) -> None:
+        self.named_columns()
+        self.levels()
+        self.black_and_white()
+
+    def named_columns(self) -> dict[str, str]:
+        """`column`, as each role's NAME."""
+        named: dict[str, str] = {}
+        for entry in self.column:
+            role, equals, name = map(str.strip, entry.partition("="))
+            if not equals:
+                raise UsageError(f"--column must be ROLE=NAME, such as label=breed, not '{entry}'")
+            if (role := "label" if role == "class" else role) not in COLUMN_ROLES:
+                raise UsageError(f"--column has no role '{role}'; {suggestion(role, COLUMN_ROLES)}")
+            if role in named or (role in LABEL_ROLES and named.keys() & LABEL_ROLES):
+                raise UsageError(f"--column names the {role} twice; name it once")
+            named[role] = name
+        return named
+
+    def levels(self) -> tuple[str, ...]:
+        """`folders`, as each level's role."""
+        levels = [] if self.folders is None else self.folders.strip().strip("/").split("/")
+        levels = ["class" if role == "label" else role for role in levels]
+        for role in levels:
+            if role not in FOLDER_ROLES:
+                raise UsageError(f"--folders has no role '{role}'; {suggestion(role, FOLDER_ROLES)}")
+            if role in ("split", "condition", "class") and levels.count(role) > 1:
+                raise UsageError(f"--folders names the {role} twice; write * for one of those levels")
+        return tuple(levels)
+
+    def black_and_white(self) -> tuple[float, float] | None:
+        """`value_range`, as numbers."""
+        if self.value_range is None:
+            return None
+        try:
+            low, high = map(float, self.value_range.split(","))
+        except ValueError:
+            low = high = math.nan
+        if not -math.inf < low < high < math.inf:
+            raise UsageError(f"--value-range must be two rising numbers, such as 0,4095, not '{self.value_range}'")
+        return low, high
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.folds import USUAL_SHARE, folds
+from cbctool.folds import USUAL_SHARE, effective_count, folds, rows_by_label
 from cbctool.parts.dataset import balancing_weights, thinned
 from cbctool.parts.linalg import discriminant
 from cbctool.runtime.device import CPU, blocks
@@ -42,9 +42,9 @@ def balanced_accuracy(is_right: np.ndarray, labels: np.ndarray) -> float:
     return float(np.average(is_right, weights=balancing_weights(labels)))
 
 
-def beats_chance(is_right: np.ndarray, labels: np.ndarray) -> bool:
+def beats_chance(is_right: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> bool:
     """Whether the balanced accuracy is three standard errors above that of guessing among the classes present."""
-    counts = np.unique(labels, return_counts=True)[1]
+    counts = np.array([effective_count(groups[rows]) for rows in rows_by_label(labels, labels.max() + 1) if len(rows)])
     accuracy, chance = balanced_accuracy(is_right, labels), 1 / len(counts)
     return bool(accuracy > chance + 3 * chance * np.sqrt((chance * (1 - chance) / counts).sum()))
 

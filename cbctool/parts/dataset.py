@@ -38,7 +38,7 @@ class FeatureDataset(ABC):
     classes: int
     labels: np.ndarray  # (N,)
     rows: np.ndarray  # (N,) each image's row in the source
-    photos: np.ndarray | None = None  # for each row of the source, a number that its crops and copies share
+    source_groups: np.ndarray | None = None  # the number of the group of each row of the source
     shapes: list[list[int]]  # [H, W, D] of each layer
     device: torch.device
     batch_size: int
@@ -80,7 +80,7 @@ class FeatureDataset(ABC):
     @property
     def groups(self) -> np.ndarray:
         """(N,): images with the same number are held out together."""
-        return self.rows if self.photos is None else self.photos[self.rows]
+        return self.rows if self.source_groups is None else self.source_groups[self.rows]
 
     @torch.no_grad()
     def summed(self, statistics: Callable[[Maps, Tensor], list[Tensor]], description: str) -> list[Tensor]:
@@ -123,9 +123,9 @@ class FeatureDataset(ABC):
         """At most this many of the images, in random order."""
         return self.subset(random.permutation(len(self))[:most])
 
-    def one_a_photo(self) -> Self:
-        """The first image of each of the `groups`, in order."""
-        return self.subset(np.sort(np.unique(self.groups, return_index=True)[1]))
+    def one_a_group(self) -> Self:
+        """The first image of each class in each of the `groups`, in order."""
+        return self.subset(np.sort(np.unique(np.column_stack([self.groups, self.labels]), True, axis=0)[1]))
 
     def of_class(self, label: int) -> Self:
         """The images of one class."""

@@ -148,7 +148,7 @@ def _tells_the_classes(sample: _Sample, chosen: Tensor, seed: int) -> bool:
     likeliest, _ = held_out_predictions(
         weighted_means(chosen.float(), sample.cells), images.labels, images.groups, seed
     )
-    return beats_chance(likeliest == images.labels, images.labels)
+    return beats_chance(likeliest == images.labels, images.labels, images.groups)
 
 
 def _objection(sample: _Sample, scores: Tensor, seed: int) -> str | None:

@@ -87,8 +87,8 @@ def fit_detectors(
 
 @torch.no_grad()
 def measure_parts(objects: ObjectModel, data: FeatureDataset, seed: int, most: int = MAX_A_CLASS) -> Matches:
-    """Set the detectors and levels from at most so many images of each class, and look for every part in those."""
-    data, owners = data.balanced(most, seed), objects.owners.cpu()
+    """Set the detectors and levels from at most so many groups of each class, and look for every part in those."""
+    data, owners = data.one_a_group().balanced(most, seed), objects.owners.cpu()
 
     def detectors_of(label: int) -> tuple[Tensor, ...]:
         components = objects.components[to_device(owners == label, data.device)]

@@ -12,8 +12,9 @@ import numpy as np
 from cbctool.errors import InputError
 from cbctool.runtime.files import StrPath
 from cbctool.store.container import Artifact, create
-from cbctool.store.copies import no_sketches, require_sketches
-from cbctool.store.index import UNLABELLED, Index
+from cbctool.store.copies import no_sketches, stored_sketches
+from cbctool.store.index import COLUMNS, UNLABELLED, Index
+from cbctool.store.near_copies import GIST, no_gists
 from cbctool.store.spec import FeatureSpec
 
 PIXELS = "pixels"  # (N, H, W, 3) uint8
@@ -70,6 +71,10 @@ def write_collection(
         writer.arrays(
             {"labels": index.labels.astype(np.int32), "digests": index.digests, "sketches": index.sketches}, "index/"
         )
+        if any(index.groups):
+            writer.document("index/groups", index.groups.tolist())
+        if index.gists.any():
+            writer.arrays({"gists": index.gists}, "index/")
         for column in ("splits", "conditions"):
             values, codes = np.unique(getattr(index, column), return_inverse=True)
             writer.arrays({column: codes.astype(np.int32)}, "index/")
@@ -112,14 +117,19 @@ class Collection(Artifact, Rows):
         super().__init__(path, *(kinds or ("images", "features")))
         with self.guard():
             meta = self.meta
+            names, has = np.array(self.document("index/names"), object), self.datasets.__contains__
             self.index = Index(
                 classes=list(meta["classes"]),
-                names=np.array(self.document("index/names"), object),
+                names=names,
                 labels=self.array("index/labels").astype(np.int64),
                 splits=np.array(meta["splits"], object)[self.array("index/splits")],
                 conditions=np.array(meta["conditions"], object)[self.array("index/conditions")],
                 digests=self.array("index/digests"),
-                sketches=self.array("index/sketches") if "index/sketches" in self.datasets else no_sketches(),
+                groups=np.array(self.document("index/groups") if has("index/groups") else [], object),
+                sketches=stored_sketches(self.array("index/sketches"), len(names))
+                if has("index/sketches")
+                else no_sketches(),
+                gists=self.array("index/gists") if has("index/gists") else no_gists(),
             )
             self.spec = FeatureSpec.read(self, meta["space"]) if meta["space"] else None
             self.made_by = meta.get("made_by", [])
@@ -133,9 +143,10 @@ class Collection(Artifact, Rows):
     def _check(self) -> None:
         index = self.index
         lengths = {len(dataset) for name, dataset in self.datasets.items() if name in self.array_names}
-        if lengths - {len(index)} or {len(index.names), len(index.splits), len(index.digests)} != {len(index)}:
+        if lengths - {len(index)} or {len(getattr(index, column)) for column in COLUMNS} != {len(index)}:
             raise ValueError("its arrays differ in length")
-        require_sketches(index.sketches, len(index))
+        if index.gists.shape[1:] != (GIST,) or not np.isfinite(index.gists).all() or {*map(type, index.groups)} - {str}:
+            raise ValueError("it does not have a gist and a group for each image")
         if ((index.labels < UNLABELLED) | (index.labels >= len(index.classes))).any():
             raise ValueError("a label is out of range")
         for layer, shape in self.spec.outputs.items() if self.spec and len(index) else ():

@@ -5,16 +5,20 @@ import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cbctool.errors import InputError, listing, suggestion
+from cbctool.runtime.progress import log
 from cbctool.store.copies import no_sketches, photo_numbers
+from cbctool.store.groups import Grouping, Traces, grouping, keys_of, names_across_conditions, original_of
+from cbctool.store.near_copies import no_gists
 
 UNLABELLED = -1
 SYNONYMS = {"airplane": "aeroplane", "motorcycle": "motorbike"}
-COLUMNS = ("names", "labels", "splits", "conditions", "digests", "sketches")
+COLUMNS = ("names", "labels", "splits", "conditions", "digests", "groups", "sketches", "gists")
 
 
 def digest_of(value: Any) -> str:
@@ -64,11 +68,15 @@ class Index:
     splits: np.ndarray  # (N,) str, empty where the set has none
     conditions: np.ndarray  # (N,) str, likewise
     digests: np.ndarray  # (N,) uint64 of the source file; 0 until it has been read
-    sketches: np.ndarray = field(default_factory=no_sketches)  # (N, SKETCH_BYTES) of the whole photo; likewise
+    groups: np.ndarray = field(default_factory=lambda: np.zeros(0, object))  # (N,) str that the user gave, or empty
+    sketches: np.ndarray = field(default_factory=no_sketches)  # (N, SKETCH_BYTES) of the whole photo; 0 until read
+    gists: np.ndarray = field(default_factory=no_gists)  # (N, GIST) of the image's features; 0 without them
 
     def __post_init__(self) -> None:
-        if len(self.sketches) == 0:
-            vars(self)["sketches"] = no_sketches(len(self))
+        unknown = {"groups": lambda rows: np.full(rows, "", object), "sketches": no_sketches, "gists": no_gists}
+        for column, blank in unknown.items():
+            if len(getattr(self, column)) == 0:
+                vars(self)[column] = blank(len(self))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -82,12 +90,40 @@ class Index:
         return Index(parts[0].classes, *(np.concatenate([getattr(part, c) for part in parts]) for c in COLUMNS))
 
     def digest(self) -> str:
-        """A digest of the whole table, whose sketches follow from its digests."""
-        return digest_of([self.classes, *(getattr(self, column).tolist() for column in COLUMNS[:-1])])
+        """A digest of the whole table, whose sketches and gists follow from the rest."""
+        return digest_of([self.classes, *(getattr(self, column).tolist() for column in COLUMNS[:-2])])
 
     def photos(self) -> np.ndarray:
         """A number for each row, which all crops and copies of one photo share."""
         return photo_numbers(self.digests, self.sketches)
+
+    def class_keys(self) -> np.ndarray:
+        """Each image's class in a spelling that other sets share, or nothing."""
+        return np.array([*(class_key(name.casefold()) for name in self.classes), ""], object)[self.labels]
+
+    def traces(self) -> Traces:
+        """What tells which images of this and other sets belong together."""
+        classes = self.class_keys()
+        originals = keys_of(map(original_of, self.names, classes))
+        return Traces(self.digests, self.sketches, self.gists, keys_of(classes), keys_of(self.groups), originals)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        """Its groups, once its images have been read."""
+        return grouping(self.traces(), keys_of(names_across_conditions(self.names, self.class_keys(), self.conditions)))
+
+    def announce_groups(self, source: str) -> None:
+        """Say that there are groups, and where there may be one that cannot be seen."""
+        numbers, near_copies, one_scene = self.grouping
+        if (groups := len(np.unique(numbers))) < len(self):
+            near = f"; {near_copies} are near copies by their features" * (near_copies > 0)
+            log.info(f"{source}: {len(self)} images are in {groups} groups, each of which is held out as one{near}")
+        if one_scene:
+            log.warning(
+                f"the images of {listing(self.classes[self.labels[row]] for row in one_scene)} are all nearly alike. "
+                "If they are frames of one clip or shots of one object, held-out figures flatter the model: add "
+                "others, and name their groups with --folders or --column"
+            )
 
     def clean_names(self) -> list[str]:
         """Each image's name without the folder of its condition."""
@@ -118,10 +154,23 @@ class Index:
         """A mask of the rows in the wanted classes."""
         return np.isin(self.labels, named_classes(wanted, self.classes))
 
+    def require_two_classes(self, source: str) -> None:
+        """Refuse to train on one. Any others that it lists are in the splits that were not taken."""
+        if len(present := self.present()) < 2:
+            others = [name for name in self.classes if name not in present]
+            remedy = "add photos of another"
+            if others and any(self.splits):
+                remedy = (
+                    f"its other splits have {listing(others)}, so pass --split all, or make new splits with "
+                    "`cbctool split`"
+                )
+            raise InputError(f"{source} has only the class {listing(present)}; a classifier needs two: {remedy}")
+
     def require_labels(self, source: str) -> None:
         """Refuse images without a class."""
         if (missing := self.labels == UNLABELLED).any():
             raise InputError(
                 f"{source}: {missing.sum()} images have no class, such as {self.names[missing][0]}; "
-                "put each in a folder named after its class, or write a CSV list with the header path,label"
+                "put each in a folder named after its class, say which level that is with --folders, or write a CSV "
+                "list with the header path,label"
             )

@@ -1,19 +1,23 @@
 """Several features artifacts as one, with their classes matched by name."""
 
+import re
 import zlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cbctool.errors import InputError, listing
+from cbctool.errors import InputError
 from cbctool.runtime.progress import log
 from cbctool.store.collection import FEATURES, MASKS, OBJECT_SIDE, OBJECTS, Collection, Rows
 from cbctool.store.index import UNLABELLED, Index, find_classes
 
 Part = tuple[Collection, np.ndarray]
 """An artifact, and the rows to take from it."""
+SAME_FEATURES = 0.2
+"""The relative difference that another device or `--precision` stays within: a cosine of 0.98."""
 
 
 def _joined_index(parts: Sequence[Part]) -> Index:
@@ -24,18 +28,32 @@ def _joined_index(parts: Sequence[Part]) -> Index:
     return Index.join([collection.index[rows].relabelled(sorted(classes)) for collection, rows in parts])
 
 
-def _first_mentions(index: Index, part: np.ndarray) -> np.ndarray:
-    """A mask without the images that an earlier part has too, under the same name and with the same content."""
-    first: dict[tuple[str, int], int] = {}
-    earlier = np.array([first.setdefault(key, row) for row, key in enumerate(zip(index.names, index.digests))], int)
-    repeated = part[earlier] != part
-    if (differ := repeated & (index.labels != index.labels[earlier]) & (index.labels != UNLABELLED)).any():
-        raise InputError(
-            f"the files give {listing(index.names[differ], 2)} different classes; extract one of them again"
-        )
+def _repeats(index: Index, part: np.ndarray, features: Callable[[int], np.ndarray]) -> np.ndarray:
+    """A mask of the images that an earlier part has too, under whatever root.
+
+    Such an image has the same file, by its content and its own name, and the same features: another box or occluder
+    gives others. One that is in two splits is kept in both.
+    """
+
+    def is_same(row: int, earlier: int) -> bool:
+        if part[earlier] == part[row] or len({index.splits[row], index.splits[earlier]} - {""}) > 1:
+            return False
+        ours, theirs = features(row).astype(np.float32), features(earlier).astype(np.float32)
+        return bool(np.linalg.norm(ours - theirs) <= SAME_FEATURES * np.linalg.norm(ours))
+
+    rows_of: dict[tuple[str, int, str], list[int]] = defaultdict(list)
+    repeated = np.zeros(len(index), bool)
+    for row, (name, digest, condition) in enumerate(zip(index.names, index.digests, index.conditions)):
+        earlier = rows_of[re.sub(r".*/|#\w+$", "", name), digest, condition]
+        if labels := {index.labels[other] for other in earlier if is_same(row, other)}:
+            if index.labels[row] not in (*labels, UNLABELLED):
+                raise InputError(f"the files give {name} different classes; extract one of them again")
+            repeated[row] = True
+        else:
+            earlier.append(row)
     if repeated.any():
         log.info(f"{repeated.sum()} images are in more than one of the files, and are taken once")
-    return ~repeated
+    return repeated
 
 
 class Joined(Rows):
@@ -53,9 +71,10 @@ class Joined(Rows):
                 )
             if other.masked != first.masked:
                 raise InputError(f"only one of {first.label} and {other.label} has occlusion masks; keep them apart")
-        index, part = _joined_index(parts), np.repeat(range(len(parts)), [len(rows) for _, rows in parts])
-        kept = _first_mentions(index, part)
-        self.index, self.part, self.row = index[kept], part[kept], np.concatenate([rows for _, rows in parts])[kept]
+        index, self.row = _joined_index(parts), np.concatenate([rows for _, rows in parts])
+        self.part = np.repeat(range(len(parts)), [len(rows) for _, rows in parts])
+        kept = ~_repeats(index, self.part, lambda row: self.rows(FEATURES + shared[-1], [row]))
+        self.index, self.part, self.row = index[kept], self.part[kept], self.row[kept]
         with_weights = max(specs, key=lambda spec: len(spec.weights))
         self.label, self.masked = " + ".join(one.label for one in self.parts), first.masked
         picked = [spec.pick(shared) for spec in specs]

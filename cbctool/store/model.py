@@ -9,9 +9,11 @@ import numpy as np
 from cbctool.runtime.files import StrPath
 from cbctool.store.catalogue import Catalogue
 from cbctool.store.container import Artifact, Writer, create
-from cbctool.store.copies import no_sketches, photo_numbers, require_sketches
+from cbctool.store.copies import no_sketches, photo_numbers, stored_sketches
+from cbctool.store.groups import Traces, grouping
 from cbctool.store.index import Index
 from cbctool.store.migrations import ADDED_IN, model_from_version_1, model_from_version_2
+from cbctool.store.near_copies import GIST, no_gists
 from cbctool.store.spec import FeatureSpec
 
 CONCEPTS = "concepts"
@@ -20,6 +22,9 @@ IMPORTED = "imported"
 DESCRIBED = ("head", "classes", "images", "settings", "temperature", "history", "made_by")
 ARRAYS = ("reliance", "measured_on", "class_weights", "importance", "digests")
 FOLD_ARRAYS = ("digests", "labels", "predicted")
+NAMES_OF_PHOTOS = ("classes", "groups", "originals")
+MAX_GISTS = 100_000
+"""A model of more photos keeps none, since they would be most of its size."""
 
 
 def _no_digests() -> np.ndarray:
@@ -72,25 +77,33 @@ class ModelRecord:
     """Of every photo that it was made from, sorted."""
     sketches: np.ndarray = field(default_factory=no_sketches)
     """Of the same photos, row for row. Empty in a model of version 1."""
+    kin: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those of their other `Traces` that are known, likewise."""
     members: list["ModelRecord"] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not self.catalogue.issued:
             self.catalogue = Catalogue.of_new_parts(self.reliance.shape[1])
 
-    def _with_photos_of(self, *others: "ModelRecord | Index") -> tuple[np.ndarray, np.ndarray]:
-        sketches = [one.sketches if len(one.sketches) else no_sketches(len(one.digests)) for one in (self, *others)]
-        return np.concatenate([one.digests for one in (self, *others)]), np.concatenate(sketches)
+    def traces(self) -> Traces:
+        """Of the photos that it was made from."""
+        photos = len(self.digests)
+        unknown = dict.fromkeys(NAMES_OF_PHOTOS, np.zeros(photos, np.uint64)) | {"gists": no_gists(photos)}
+        return Traces(self.digests, self.sketches if len(self.sketches) else no_sketches(photos), **unknown | self.kin)
 
     def add_photos(self, *sources: "ModelRecord | Index") -> None:
         """Record that it was made from these images too, or from those of these models."""
-        digests, sketches = self._with_photos_of(*sources)
-        self.digests, first = np.unique(digests, return_index=True)
-        self.sketches = sketches[first]
+        traces = Traces.join([one.traces() for one in (self, *sources)])
+        traces = traces.rows(np.unique(traces.digests, return_index=True)[1])
+        self.digests, self.sketches = traces.digests, traces.sketches
+        kept = [*NAMES_OF_PHOTOS, *["gists"] * (len(self.digests) <= MAX_GISTS)]
+        self.kin = {name: array for name in kept if (array := getattr(traces, name)).any()}
 
-    def made_from(self, *images: Index) -> np.ndarray:
-        """A mask of the images that are, or are copies of, photos that it was made from."""
-        own, theirs = np.split(photo_numbers(*self._with_photos_of(*images)), [len(self.digests)])
+    def made_from(self, *images: Index, only_copies: bool = False) -> np.ndarray:
+        """A mask of the images that are in a group with a photo that it was made from, or that are copies of one."""
+        traces = Traces.join([self.traces(), *(index.traces() for index in images)])
+        numbers = photo_numbers(traces.digests, traces.sketches) if only_copies else grouping(traces).numbers
+        own, theirs = np.split(numbers, [len(self.digests)])
         return np.isin(theirs, own)
 
     def of_classes(self, rows: Sequence[int] | np.ndarray) -> "ModelRecord":
@@ -115,6 +128,7 @@ def write_model(path: StrPath, model: ModelRecord) -> None:
 def _write(writer: Writer, model: ModelRecord, prefix: str) -> dict[str, Any]:
     writer.arrays({name: getattr(model, name) for name in ARRAYS}, prefix)
     writer.arrays({"sketches": model.sketches} if len(model.sketches) else {}, prefix)
+    writer.arrays(model.kin, f"{prefix}kin/")
     writer.arrays(model.parameters, f"{prefix}parameters/")
     writer.arrays(model.finder, f"{prefix}finder/")
     writer.arrays(model.folds, f"{prefix}folds/")
@@ -139,6 +153,7 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         parameters=artifact.arrays(f"{prefix}parameters/") if parameters else {},
         finder=artifact.arrays(f"{prefix}finder/") if parameters else {},
         folds=artifact.arrays(f"{prefix}folds/"),
+        kin=artifact.arrays(f"{prefix}kin/") if parameters else {},
         members=[_read(artifact, m, f"{prefix}members/{i}/", parameters) for i, m in enumerate(meta["members"])],
     )
     if artifact.version == 1:
@@ -149,8 +164,10 @@ def _read(artifact: Artifact, meta: dict[str, Any], prefix: str, parameters: boo
         if artifact.version >= ADDED_IN.get(name, 1):
             setattr(model, name, artifact.array(prefix + name))
     if parameters and f"{prefix}sketches" in artifact.datasets:
-        model.sketches = artifact.array(f"{prefix}sketches")
-        require_sketches(model.sketches, len(model.digests))
+        model.sketches = stored_sketches(artifact.array(f"{prefix}sketches"), len(model.digests))
+    shapes = dict.fromkeys(NAMES_OF_PHOTOS, model.digests.shape) | {"gists": (len(model.digests), GIST)}
+    if any(array.shape != shapes.get(name) or not np.isfinite(array).all() for name, array in model.kin.items()):
+        raise ValueError("what is known of its photos does not have a row a photo")
     if model.reliance.ndim != 2 or len(model.reliance) != len(model.classes):
         raise ValueError("reliance does not have a row a class")
     parts = model.reliance.shape[1]

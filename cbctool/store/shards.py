@@ -26,7 +26,7 @@ def shard_rows(rows: int, shard: int, shards: int) -> np.ndarray:
 def merge_shards(paths: Sequence[StrPath], output: StrPath) -> None:
     """Copy a complete set of shards into one features artifact, testing every checksum on the way."""
     first = Collection(paths[0], "features")
-    numbers, skipped, total = [], [], 0
+    numbers, skipped, total, classes = [], [], 0, set()
     for path in paths:
         part = Collection(path, "features")
         if not (shard := part.meta.get("shard")):
@@ -38,6 +38,7 @@ def merge_shards(paths: Sequence[StrPath], output: StrPath) -> None:
         numbers.append(shard["number"])
         skipped += part.meta["skipped"]
         total += len(part.index)
+        classes.add(tuple(part.index.classes))
     count = first.meta["shard"]["count"]
     if repeated := [number for number, times in Counter(numbers).items() if times > 1]:
         raise InputError(f"shard {listing(repeated)} of {count} is repeated; name each once")
@@ -45,6 +46,9 @@ def merge_shards(paths: Sequence[StrPath], output: StrPath) -> None:
         missing = itertools.islice((number for number in range(count) if number not in numbers), 1000)
         raise InputError(f"shard {listing(missing)} of {count} is missing; extract it and name it too")
     batches = (batch for i in np.argsort(numbers) for batch in Collection(paths[i]).batches())
+    if len(classes) > 1:  # each has read only its own files
+        every = sorted({name for own in classes for name in own})
+        batches = (replace(batch, index=batch.index.relabelled(every)) for batch in batches)
     batches_shown = track(batches, "Merging", total + len(skipped), len)
     write_collection(output, batches_shown, total, first.spec, {"made_by": first.made_by, "name": first.meta["name"]})
 

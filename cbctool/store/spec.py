@@ -35,6 +35,8 @@ class FeatureSpec:
     """Whether the space includes the class token of its deepest layer."""
     offers_class_token: bool = field(default=False, compare=False)
     """Whether it could. Extraction then computes it too, so that the features serve every head."""
+    value_range: tuple[float, float] | None = None
+    """The values of deep images that became black and white, if the photos had any."""
 
     @property
     def layers(self) -> list[str]:
@@ -52,14 +54,15 @@ class FeatureSpec:
         """A digest of all but the layers: spaces that share it can be extracted in one pass."""
         kind, arguments = self.architecture.get("name", self.backbone), self.architecture.get("arguments")
         network = [kind.partition(".")[0], self.weights_digest, self.size, self.mean, self.std]
-        return digest_of([*network, arguments] if arguments else network)
+        return digest_of([*network, *filter(None, (arguments, self.value_range))])
 
     def fingerprint(self, layer: str) -> str:
         """Features belong together when this is the same, whichever images made them."""
         return digest_of([self.network, layer])
 
     def __str__(self) -> str:
-        return f"{self.backbone} {'+'.join(self.layers)} at {self.size} px (weights {self.weights_digest[:8]})"
+        values = ", values {:g} to {:g}".format(*self.value_range) if self.value_range else ""
+        return f"{self.backbone} {'+'.join(self.layers)} at {self.size} px (weights {self.weights_digest[:8]}{values})"
 
     def pick(self, layers: list[str]) -> "FeatureSpec":
         """The same space with only these layers, or all if none are named."""
@@ -89,4 +92,8 @@ class FeatureSpec:
         """The inverse of `write`."""
         values = {name: value for name, value in described.items() if name not in ("fingerprints", "layers")}
         values["shapes"] = {layer: described["shapes"][layer] for layer in described["layers"]}
+        if values.get("value_range"):
+            low, high = values["value_range"] = tuple(map(float, values["value_range"]))
+            if not low < high:
+                raise ValueError("its range of values is empty")
         return FeatureSpec(**values, weights=artifact.arrays(f"{prefix}backbone/") if weights else {})

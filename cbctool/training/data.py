@@ -7,7 +7,6 @@ import numpy as np
 
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Images, Stored, StoredImages
-from cbctool.errors import InputError, listing
 from cbctool.store.index import Index, digest_of
 from cbctool.store.model import ModelRecord
 from cbctool.store.spec import FeatureSpec
@@ -32,11 +31,12 @@ class TrainingData:
     def label(self, classes: list[str] | None = None) -> None:
         """Label the images by a model's classes or, without one, by those that have images."""
         self.index.require_labels(self.features.label)
-        if classes is None and len(present := self.index.present()) < 2:
-            raise InputError(f"{self.features.label} has only the class {listing(present)}; a classifier needs two")
+        if classes is None:
+            self.index.require_two_classes(self.features.label)
         self.features.index = self.index.relabelled(classes or self.index.present())
         if self.images:
             self.images.index = self.index
+        self.index.announce_groups(self.features.label)
 
     @property
     def name(self) -> str:

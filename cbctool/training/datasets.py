@@ -23,7 +23,7 @@ class _FromArtifact(FeatureDataset):
         self.source, self.layers, self.device = source, list(spec.outputs), device
         self.classes, self.labels, self.rows = len(source.index.classes), source.index.labels, np.arange(len(source))
         self.shapes, self.is_local = list(spec.outputs.values()), not spec.transformer
-        self.photos = source.index.photos()
+        self.source_groups = source.index.grouping.numbers
 
     def object_maps(self) -> Tensor:
         if not self.source.outlined:

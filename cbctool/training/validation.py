@@ -22,6 +22,7 @@ class Check(NamedTuple):
 
     rows: np.ndarray  # (N,)
     labels: np.ndarray  # (N,)
+    groups: np.ndarray  # (N,)
     scores: Tensor  # (N, C)
     occluded_scores: Tensor | None  # (N, C)
     part_terms: Tensor  # (N, K), where K is 0 if the head does not say what its parts add
@@ -67,7 +68,7 @@ def check(head: Head, data: FeatureDataset, objective: Objective | None = None) 
         raise InputError(DIVERGED)
     occluded = _occluded_scores(objective, data) if objective else None
     owners = head.object_model.owners.cpu() if terms.shape[1] else torch.zeros(0, dtype=torch.int64)
-    return Check(data.rows, data.labels, scores, occluded, terms, owners)
+    return Check(data.rows, data.labels, data.groups, scores, occluded, terms, owners)
 
 
 @torch.no_grad()
@@ -89,4 +90,5 @@ def pool(checks: Sequence[Check]) -> Pooled:
     rows = torch.from_numpy(np.concatenate([one.rows for one in checks]))
     terms = torch.cat([one.part_terms for one in checks])
     lost = importance(scores / temperature, terms / temperature, checks[0].owners, torch.from_numpy(labels))
-    return Pooled(temperature, loss, accuracy, beats_chance(is_right, labels), rows, scores.argmax(1), lost)
+    is_informed = beats_chance(is_right, labels, np.concatenate([one.groups for one in checks]))
+    return Pooled(temperature, loss, accuracy, is_informed, rows, scores.argmax(1), lost)

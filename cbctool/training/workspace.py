@@ -86,10 +86,10 @@ class Workspace:
 
     def _extracted(self, data: Images, needed: FeatureSpec | None, one_layer: bool, keep_images: bool) -> TrainingData:
         data.inspect()
-        runner = runner_for(needed, self.extraction, self.device)
+        runner = runner_for(needed, self.extraction, self.device, data.value_range)
         if one_layer and len(runner.spec.layers) > 1:
             runner = runner_for(_deepest(runner.spec), self.extraction, self.device)
-        spec = runner.spec
+        data.scale_for([spec := runner.spec])
         source, label, warped = data, data.label, None
         meta = {"name": data.name, "made_by": data.made_by, "skipped": data.skipped}
         if keep_images:

@@ -25,6 +25,7 @@ EXAMPLES = 2
 KINDS = {
     "label": "Labels that may be wrong",
     "duplicate": "Copies",
+    "leak": "Groups in two splits",
     "unusual": "Unusual photos",
 }
 

@@ -1,18 +1,19 @@
 """Copies are recognised by their content."""
 
 import csv
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from support import FIXTURES
 
 from cbctool.data.inputs import open_data
 from cbctool.data.photo import Photo, load
 from cbctool.options import Reading, Validation
 from cbctool.runtime.device import CPU
-from cbctool.store.copies import no_sketches, photo_numbers, sketch
+from cbctool.store.copies import no_sketches, photo_numbers, sketch, stored_sketches
 from cbctool.store.model import read_model
 from cbctool.training.datasets import StoredFeatures
 from cbctool.training.folds import held_out_folds
@@ -43,7 +44,7 @@ def test_changed_training_photos_are_noticed_and_other_photos_are_not(project):
 
 def test_split_and_the_folds_keep_copies_on_one_side(project):
     copy_changed("train", "train")
-    project("split train --test 0.3 -o list.csv")
+    project("split train --backbone pixels --test 0.3 -o list.csv")
     with open("list.csv") as file:
         rows = {(Path(row["path"]).parent, Path(row["path"]).stem[:4], row["split"]) for row in csv.DictReader(file)}
     assert len(rows) == 60 and sum(split == "test" for *_, split in rows) == 18
@@ -75,7 +76,11 @@ def test_a_crop_has_the_sketch_of_its_photo():
 
 def test_a_sketch_never_changes():
     ramp = Image.fromarray((np.outer(np.arange(24), np.arange(24)) % 251).astype(np.uint8)).convert("RGB")
-    assert sketch(ramp).tobytes().hex() == "cbdf7d56bc211d80895807e0fed73f95b58ebf26168a259fda5b4ce1e565704e55808001"
+    assert sketch(ramp).tobytes().hex() == (
+        "cbdf7d56bc211d80895807e0fed73f95b58ebf26168a259fda5b4ce1e565704e55808001"
+        "e7fff30047ff3eff45ffb200f2fffffc2dfd6e00d2fcc4fd72003400afffb8fffeffd000afffe0fd2efff9fe410059ff"
+        "260186fc7bffa203deff0d0287001800"
+    )
 
 
 @pytest.mark.parametrize("flipped", [0, 12, 20])
@@ -84,7 +89,7 @@ def test_copies_are_found_among_many(flipped):
     bits = random.integers(0, 2, (amount, 256), np.uint8)
     changed = bits[:200] ^ (random.random((200, 256)).argsort(1) < flipped)
     sketches = np.hstack([np.packbits(np.vstack([bits, changed]), 1), np.ones((amount + 200, 4), np.uint8)])
-    found = photo_numbers(np.arange(amount + 200), sketches)
+    found = photo_numbers(np.arange(amount + 200), stored_sketches(sketches, amount + 200))
     assert (found[:200] == found[amount:]).all() and len({*found}) == amount
 
 
@@ -92,3 +97,60 @@ def test_without_sketches_only_equal_files_are_copies():
     assert photo_numbers(np.array([7, 8, 7]), no_sketches(3)).tolist() == [0, 1, 0]
     old = read_model(next((FIXTURES / "format-1").glob("cbc*.h5")))
     assert len(old.digests) and len(old.sketches) == 0
+
+
+def shots(amount, side=96):
+    """One product under a fixed camera, which every other time has a scratch."""
+    random, product = (
+        np.random.default_rng(0),
+        Image.open(min((FIXTURES / "photos/train/sneaker").iterdir())).convert("L"),
+    )
+    for i in range(amount):
+        shot = product.resize((side, side)).rotate(0, translate=tuple(random.integers(-1, 2, 2)))
+        if i % 2:
+            x, y = random.uniform(0.3 * side, 0.6 * side, 2)
+            ImageDraw.Draw(shot).line((x, y, x + side / 6, y + side / 10), 255, max(1, side // 64))
+        noisy = np.asarray(shot) * random.normal(1, 0.02) + random.normal(0, 3, (side, side))
+        yield Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
+def forms(amount):
+    random = np.random.default_rng(0)
+    for _ in range(amount):
+        draw = ImageDraw.Draw(page := Image.new("L", (600, 800), 255))
+        for top in range(100, 700, 50):
+            draw.rectangle((200, top, 560, top + 35), outline=0, width=2)
+            draw.text((210, top + 5), "".join(random.choice([*"abcdefgh "], random.integers(3, 25))), 0, font_size=20)
+        yield page
+
+
+def saved_again(image, quality):
+    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
+
+
+@pytest.mark.parametrize("series", [lambda: shots(40), lambda: shots(200, 256), lambda: forms(40), lambda: forms(3)])
+def test_a_series_of_look_alikes_has_no_copies(series):
+    images = list(series())
+    assert len({*numbers(images)}) == len(images)
+
+
+def test_a_lossless_copy_is_found_within_a_series():
+    images = list(shots(40))
+    found = numbers([*images, images[3].copy()])
+    assert found[-1] == found[3] and len({*found}) == 40
+
+
+def test_a_series_is_split_like_any_other_photos(cbctool):
+    for i, shot in enumerate(shots(40)):
+        Path("set", label := ("good", "scratched")[i % 2]).mkdir(parents=True, exist_ok=True)
+        shot.save(f"set/{label}/{i}.png")
+    assert "32 images for training and 8 for testing" in cbctool("split set --backbone pixels -o list.csv").err
+    assert "0 copies" in cbctool("audit set --backbone pixels --size 32").err
+
+
+def test_sketches_of_version_2_find_copies_but_none_in_a_series():
+    photo = Image.open(min((FIXTURES / "photos/train/coat").iterdir()))
+    images = [photo, saved_again(photo, 50), *forms(20)]
+    old = stored_sketches(np.stack([sketch(image.convert("RGB"))[:36] for image in images]), 22)
+    assert photo_numbers(np.arange(22), old).tolist() == [0, *range(21)]

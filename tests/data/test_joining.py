@@ -49,7 +49,7 @@ def test_an_image_in_two_files_is_taken_once_unless_they_disagree(parts):
 
 
 def test_a_file_without_splits_is_not_lost_beside_one_with(parts):
-    parts("split a --test 0.2 -o list.csv")
+    parts("split a --backbone pixels --test 0.2 -o list.csv")
     parts("extract-features list.csv --like train.h5 -o listed.h5")
     parts("train listed.h5 b.h5 --head linear --classes sandal,trousers --epochs 0 -o m.h5")
     assert parts("info m.h5 --json").json["n"] == 16 + 20
@@ -77,3 +77,21 @@ def test_predict_gives_the_true_label_where_there_is_one(project):
     rows = project(f"predict {photo} test -m cbc.h5 --json").json
     assert [row["true"] for row in rows] == [None] + [Path(row["image"]).parent.name for row in rows[1:]]
     assert "true" not in project(f"predict {photo} -m cbc.h5 --json").json[0]
+
+
+def test_different_boxes_of_one_photo_are_all_kept(project):
+    files = sorted(Path("train/sandal").iterdir())[:10]
+    for name, label, box in (("a", "left", "0,0,60,112"), ("b", "right", "50,0,112,112"), ("c", "left", "0,0,112,60")):
+        rows = "".join(f"{file},{label},{box}\n" for file in files)
+        Path(f"{name}.csv").write_text(f"path,label,xmin,ymin,xmax,ymax\n{rows}")
+        project(f"extract-features {name}.csv --like train.h5 -o {name}.h5")
+    project("merge a.h5 b.h5 c.h5 a.h5 -o all.h5")
+    described = project("info all.h5 --json").json
+    assert (described["images_a_class"], described["groups"]) == ({"left": 20, "right": 10}, 10)
+
+
+def test_one_photo_under_two_roots_is_taken_once(project):
+    Path("list.csv").write_text("path,label\n" + "".join(f"{one},sandal\n" for one in Path("train/sandal").iterdir()))
+    project("extract-features list.csv --like train.h5 -o listed.h5")
+    assert "20 images are in more than one" in project("merge train.h5 listed.h5 -o all.h5").err
+    assert_same("all.h5", "train.h5")

@@ -7,55 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from pycocotools import mask as rle
-from support import noise_photo
+from trees import BOX, YOLO, coco, photos, reading, tree, voc
 
 from cbctool.data.inputs import FITTING, TESTING, open_data
 from cbctool.errors import InputError
 from cbctool.options import Reading
 
-BOX = (10, 6, 30, 24)
 N1, N2 = "n02835271", "n04487081"
 
 
-def tree(files):
-    """Photos are given as None."""
-    for name, text in files.items():
-        (path := Path("set", name)).parent.mkdir(parents=True, exist_ok=True)
-        if text is None:
-            noise_photo("photo.jpg")
-            Path("photo.jpg").rename(path)
-        else:
-            path.write_text(text)
-
-
-def reading(path="set"):
-    """How many rows there are of each split, class and box."""
-    data = open_data(path, Reading())
-    data.inspect()
-    return Counter((photo.split, photo.label, *filter(None, [photo.box])) for photo in data.photos())
-
-
-def photos(*names):
-    return dict.fromkeys(names)
-
-
-def coco(objects, **extra):
-    names = ["unused parent", "cat", "dog"]
-    images = [{"id": i, "file_name": name, "width": 40, "height": 30} for i, name in enumerate(objects)]
-    annotations = [
-        {"id": i, "image_id": i, "category_id": names.index(label), "bbox": [10, 6, 20, 18]} | extra
-        for i, label in enumerate(objects.values())
-    ]
-    categories = [{"id": i, "name": name} for i, name in enumerate(names)]
-    return json.dumps({"images": images, "annotations": annotations, "categories": categories})
-
-
-def voc(label, filename=""):
-    box = "<bndbox><xmin>11</xmin><ymin>7</ymin><xmax>30</xmax><ymax>24</ymax></bndbox>"
-    return f"<annotation><filename>{filename}</filename><object><name>{label}</name>{box}</object></annotation>"
-
-
-YOLO = "{} 0.5 0.5 0.5 0.6\n"
 BOXED = [("train", "cat", BOX), ("val", "dog", BOX)]
 UNSPLIT = [("", "cat", BOX), ("", "dog", BOX)]
 PETS = [("", "cat"), ("", "dog")]
@@ -161,10 +121,6 @@ LAYOUTS = {
         SPLIT_PETS,
     ),
     "splits inside the classes": (photos(*(f"{label}/{split}/a.jpg" for split, label in SPLIT_PETS)), SPLIT_PETS),
-    "folders with the same subfolders": (
-        photos("day/cat/a.jpg", "day/dog/a.jpg", "night/cat/a.jpg", "night/dog/a.jpg"),
-        [(split, label) for split in ("day", "night") for label in ("cat", "dog")],
-    ),
     "class folders with lists of splits": (
         photos(*(f"food/images/{label}/{split}1.jpg" for split, label in SPLIT_PETS))
         | {f"food/meta/{split}.txt": f"cat/{split}1\ndog/{split}1\n" for split in ("train", "test")},
@@ -199,7 +155,6 @@ LAYOUTS = {
         photos(*(f"{s}/{label}/a.jpg" for s, label in SPLIT_PETS), "ground_truth/cat/a.png"),
         SPLIT_PETS,
     ),
-    "classes under their initials": (photos("c/cat/a.jpg", "d/dog/a.jpg"), PETS),
     "class folders with a table a split": (
         photos(*(f"{label}/{split}1.jpg" for split, label in SPLIT_PETS))
         | {
@@ -237,6 +192,16 @@ LAYOUTS = {
         [("train", "cat"), ("train", "dog"), ("val", "dog")],
     ),
     "class folders and a log": (photos("cat/a.jpg", "dog/a.jpg") | {"train_log.txt": '"began\nepoch 1\n'}, PETS),
+    "a folder that repeats each class": (photos("cat/cat/a.jpg", "dog/dog/a.jpg"), PETS),
+    "a folder of photos in each class": (photos("cat/images/a.jpg", "dog/images/a.jpg"), PETS),
+    "a few photos in subfolders": (photos("cat/old/a.jpg", "dog/a.jpg"), PETS),
+    "LabelMe's VOC export": (
+        photos(
+            "JPEGImages/a.jpg", "JPEGImages/b.jpg", "AnnotationsVisualization/a.jpg", "AnnotationsVisualization/b.jpg"
+        )
+        | {"Annotations/a.xml": voc("cat"), "Annotations/b.xml": voc("dog")},
+        UNSPLIT,
+    ),
     "odd endings and outer spaces": (photos("cat /a", "dog/b.jpg_large"), PETS),
 }
 
@@ -290,7 +255,7 @@ UNCLEAR = {
 def test_labels_that_cannot_be_read_stop_whatever_needs_them(project, words):
     tree(UNCLEAR[words])
     error = project("extract-features set --backbone pixels -o f.h5", status=1).error
-    assert words in error and ("path,label" in error or "name it" in error)
+    assert words in error and "--column label=" in error
     assert len(project("predict set -m cbc.h5").rows) > 1
 
 
@@ -304,7 +269,6 @@ def test_labels_that_cannot_be_read_stop_whatever_needs_them(project, words):
         (photos("images/a.jpg", "images/a.png") | {"l.csv": "id,label\na,cat\n"}, "could be"),
         (photos("pug/a.jpg", "pug/b.jpg", "husky/c.jpg") | {"pug/a.xml": voc("dog")}, "boxes for 33%"),
         (photos("train/Cat/a.jpg", "test/cat/a.jpg"), "differ only in case"),
-        (photos("day/cat/a.jpg", "day/dog/a.jpg", "night/cat/a.jpg", "night/dog/a.jpg"), "choose one with --split"),
     ],
 )
 def test_an_ambiguous_tree_is_refused(cbctool, files, words):

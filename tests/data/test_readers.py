@@ -171,7 +171,7 @@ def test_split_is_stratified_and_keeps_copies_together(project):
     for photo in list(Path("train/sandal").iterdir()):
         shutil.copy(photo, photo.with_name(f"copy-{photo.name}"))
     Path("lists").mkdir()
-    project("split train --test 0.25 -o lists/all.csv")
+    project("split train --backbone pixels --test 0.25 -o lists/all.csv")
     test, train = (open_data("lists/all.csv", Reading(), splits) for splits in (TESTING, FITTING))
     assert np.bincount(test.index.labels).tolist() == [10, 5, 5] and len(train) == 60
     assert not {test.picture(i).digest for i in range(20)} & {train.picture(i).digest for i in range(60)}
@@ -231,5 +231,5 @@ def test_a_list_that_would_be_misread_is_refused(content, words):
 def test_split_lists_a_name_that_is_not_utf8(cbctool):
     for name in ("V\udcf6gel/a\udcff.png", "V\udcf6gel/b.png", "cat/c.png", "cat/d.png"):
         noise_photo(f"photos/{name}", seed=len(name) + ord(name[-5]))
-    cbctool("split photos -o list.csv")
+    cbctool("split photos --backbone pixels -o list.csv")
     assert sorted(summary("list.csv")) == sorted(summary("photos"))

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cbctool.data.sources import photo_numbers, source_keys
 from cbctool.metrics import bootstrap
 from cbctool.metrics.paired import paired_difference
 from cbctool.store.index import Index
@@ -84,4 +83,4 @@ def test_images_are_of_one_photo_by_their_file_or_by_their_name():
     ]
     names, conditions, digests, expected = (np.array(column, object) for column in zip(*rows))
     index = Index(["car"], names, np.zeros(8, int), np.full(8, ""), conditions, digests.astype(np.uint64))
-    assert photo_numbers(source_keys(index)).tolist() == expected.tolist()
+    assert index.grouping.numbers.tolist() == expected.tolist()

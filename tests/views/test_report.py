@@ -65,15 +65,14 @@ def test_a_grid_is_summed_up_and_its_terms_are_explained(project, visit):
 
 
 @pytest.mark.parametrize("batch", [1, 7, 130])
-def test_each_photo_counts_for_its_worst_mistake_whether_its_file_or_its_name_tells_it(batch):
+def test_each_group_counts_for_its_worst_mistake(batch):
     tally, photos = Tally(["a", "b"]), np.arange(130) % 10
     of_true = np.random.default_rng(0).random(130) / 20 + photos / 30
-    own = 100 + np.arange(130)
-    keys = np.column_stack([np.where(photos < 5, photos, own), np.where(photos < 5, own, photos)])
     where, probabilities = np.column_stack([0 * photos, np.arange(130)]), np.column_stack([of_true, 1 - of_true])
     for start in range(0, 130, batch):
         rows = slice(start, start + batch)
-        tally.add(np.full(130, "L0")[rows], 0 * photos[rows], probabilities[rows], where[rows], keys[rows])
+        tally.add(np.full(130, "L0")[rows], 0 * photos[rows], probabilities[rows], where[rows], where[rows, 1])
+    tally.groups = photos
     assert [one.probability for one in tally.mistakes] == sorted(of_true.reshape(13, 10).min(0))[:MAX_MISTAKES]
 
 

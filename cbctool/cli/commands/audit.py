@@ -32,8 +32,9 @@ def run(
 
     It takes all splits, and gives a row for each suspicion, the strongest first. `label`: a classifier that has not
     seen the photo takes it for another class, and the score is one minus the probability of its label. `duplicate`: a
-    copy of the `other` photo, with a score of 1 if they differ in class or split and otherwise 0.5. `unusual`: a
-    photo that is far from all others. It changes no file of the data.
+    copy of the `other` photo, with a score of 1 if they differ in class or split and otherwise 0.5. `leak`: a
+    photo that is in one group with the `other`, such as a version of it or a frame of its clip, but in another split.
+    `unusual`: a photo that is far from all others. It changes no file of the data.
 
     Rows of the kind `shortcut` come first. One says that the surroundings alone tell the class nearly as well as the
     object does, which needs the photos, or that one mark, such as a logo or a tag, nearly decides a class. Its reason

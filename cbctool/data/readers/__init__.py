@@ -3,17 +3,44 @@
 from pathlib import Path
 
 from cbctool.data.photo import Photo
-from cbctool.data.readers import annotated, coco, cub, occluded_vehicles, table
+from cbctool.data.readers import annotated, coco, cub, cvat, occluded_vehicles, shards, table
+from cbctool.data.readers.boxes import on_their_photos, without_strays
+from cbctool.data.readers.finding import Finder
+from cbctool.data.readers.shapes import shapes_or_tags
+from cbctool.data.readers.tree import File, Tree
+from cbctool.errors import InputError
+from cbctool.option_groups.common import Reading
+from cbctool.runtime.archives import is_folder
 
 FIXED_LAYOUTS = (cub.read, occluded_vehicles.read_pascal, occluded_vehicles.read_coco)
 """Each returns None for a folder that does not have its layout."""
 
 
-def read_layout(path: Path) -> list[Photo]:
-    """The photos that a folder, a list or a COCO file names."""
-    if not path.is_dir():
-        return coco.read_file(path) if path.suffix.lower() == ".json" else table.read_file(path)
-    for reader in FIXED_LAYOUTS:
+def _of_folder(path: Path, reading: Reading) -> list[Photo]:
+    """A fixed layout holds unless the user says otherwise. Without loose photos, a folder's archives are folders."""
+    for reader in () if reading.folders or reading.column else FIXED_LAYOUTS:
         if (photos := reader(path)) is not None:
             return photos
-    return annotated.read(path)
+    tree = Tree(path)
+    if packed := shards.packed_in(path):
+        tree.enter(packed)
+    return annotated.read(tree, reading)
+
+
+def _of_file(path: Path, reading: Reading) -> list[Photo]:
+    reading.refuse("folders", needs=f"to a folder or an archive, but {path} is neither")
+    named = reading.named_columns()
+    if path.suffix.lower() == ".json":
+        reading.refuse("column", needs=f"to tables, but {path} is none")
+        return coco.read_file(path)
+    if path.suffix.lower() != ".xml":
+        return table.read_file(path, named)
+    if not cvat.is_own(file := File(str(path), path.name)):
+        raise InputError(f"{path} is not CVAT's XML; for VOC's, name the folder that holds it and the photos")
+    return shapes_or_tags(path, cvat.read_file(file, Finder(Tree(path.parent))), named.get("label"))
+
+
+def read_layout(path: Path, reading: Reading) -> list[Photo]:
+    """The photos that a folder, an archive, a list or a file of annotations names."""
+    photos = _of_folder(path, reading) if is_folder(path) else _of_file(path, reading)
+    return on_their_photos(path, without_strays(path, photos), reading.box_pixels)

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from cbctool.data.photo import Photo, polygons_mask
+from cbctool.data.photo import Box, Photo, polygons_mask
+from cbctool.data.readers.finding import Finder
 from cbctool.data.readers.splits import split_in
 from cbctool.data.readers.tree import File, Tree
 from cbctool.errors import InputError, cause, listing
+from cbctool.runtime.archives import open_file
 from cbctool.runtime.progress import log
 from cbctool.text import clean, read_text
 
@@ -33,6 +35,14 @@ def _silhouette(size: tuple[int, int], segmentation: Any) -> np.ndarray:
     return polygons_mask(size, segmentation)
 
 
+def _box(item: dict[str, Any]) -> Box | None:
+    """None where the annotation is of the whole photo. One of an empty polygon has no area."""
+    if "bbox" not in item:
+        return None
+    x, y, width, height = map(float, item["bbox"] or (0, 0, 0, 0))
+    return x, y, x + width, y + height
+
+
 def _document(file: File) -> dict[str, Any] | None:
     """None for JSON of another kind."""
     try:
@@ -45,19 +55,20 @@ def _document(file: File) -> dict[str, Any] | None:
 
 
 def _speaks_of_coco(file: File) -> bool:
-    with open(file.path, "rb") as opened:
+    with open_file(file.path) as opened:
         return bool(re.search(rb'"(images|annotations|categories)"', opened.read(1 << 16).replace(b"\0", b"")))
 
 
-def _objects(file: File, document: dict[str, Any], tree: Tree) -> list[Photo]:
+def _objects(file: File, document: dict[str, Any], finder: Finder) -> list[Photo]:
     """Empty if none of its photos is in the tree."""
     try:
         images = {image["id"]: image for image in document["images"]}
-        found = {key: tree.find(image["file_name"], file) for key, image in images.items()}
+        found = {key: finder.find(image["file_name"], file) for key, image in images.items()}
         if not any(found.values()):
             return []
         files = {
-            key: one or File(str(tree.root / (name := images[key]["file_name"])), name) for key, one in found.items()
+            key: one or File(str(finder.tree.root / (name := images[key]["file_name"])), name)
+            for key, one in found.items()
         }
         classes = {category["id"]: clean(category["name"]) for category in document["categories"]}
         ids, split = {name: number for number, name in classes.items()}, split_in(file.stem)
@@ -66,48 +77,45 @@ def _objects(file: File, document: dict[str, Any], tree: Tree) -> list[Photo]:
         kept = kept or document["annotations"]
         photos = []
         for item in kept:
-            x, y, width, height = map(float, item.get("bbox", (0, 0, 1, 1)))
             image, (path, name) = images[item["image_id"]], files[item["image_id"]]
-            outline = item.get("segmentation") and partial(
-                _silhouette, (image["width"], image["height"]), item["segmentation"]
-            )
-            if width > 0 and height > 0:
-                label, box = classes[item["category_id"]], (x, y, x + width, y + height) if "bbox" in item else None
-                photos.append(
-                    Photo(
-                        path,
-                        f"{name}#{item['id']}",
-                        label,
-                        split,
-                        box=box,
-                        silhouette=outline or None,
-                        coco_ids=(image["id"], ids),
-                    )
+            size = int(float(image.get("width") or 0)), int(float(image.get("height") or 0))
+            segmentation = item.get("segmentation")
+            is_drawn = isinstance(segmentation, dict) or any(np.size(one) >= 6 for one in segmentation or ())
+            photos.append(
+                Photo(
+                    path,
+                    f"{name}#{item['id']}",
+                    classes[item["category_id"]],
+                    split,
+                    box=_box(item),
+                    silhouette=partial(_silhouette, size, segmentation) if is_drawn and min(size) > 0 else None,
+                    coco_ids=(image["id"], ids),
+                    declared_size=size,
                 )
-        crowds, flat = len(document["annotations"]) - len(kept), len(kept) - len(photos)
+            )
         shown = {photo.path for photo in photos}
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{file.path} is not a COCO instances file ({cause(error)}); check that it is whole"
         ) from error
-    for count, kind in ((crowds, "crowds"), (flat, "boxes without area")):
-        if count:
-            log.info(f"{file.path}: leaving out {count} {kind}")
+    if crowds := len(document["annotations"]) - len(kept):
+        log.info(f"{file.path}: leaving out {crowds} crowds")
     empty = (
         Photo(*one, split=split, empty=True, coco_ids=(key, ids)) for key, one in files.items() if one.path not in shown
     )
     return [*photos, *empty]
 
 
-def read_tree(tree: Tree) -> list[Photo]:
+def read_tree(finder: Finder) -> list[Photo]:
     """The objects of every COCO file in a tree. Beside `instances` files, no others are read."""
+    tree = finder.tree
     files = tree.with_suffix(".json")
     files = [file for file in files if file.stem.startswith("instances")] or list(filter(_speaks_of_coco, files))
     photos, sources = [], dict[str, File]()
     for file in files:
         if (document := _document(file)) is None:
             continue
-        if not (objects := _objects(file, document, tree)):
+        if not (objects := _objects(file, document, finder)):
             log.warning(f"passing over {file.path}, none of whose photos is in {tree.root}")
         if twice := {sources[one.path].name for one in objects if sources.setdefault(one.path, file) != file}:
             raise InputError(f"{file.path} annotates the same photos as {listing(twice)}; name the file to read")
@@ -118,9 +126,12 @@ def read_tree(tree: Tree) -> list[Photo]:
 def read_file(path: Path) -> list[Photo]:
     """One COCO file, whose photos are below its own folder or else below the one above."""
     if (document := _document(File(str(path), path.name))) is None:
-        raise InputError(f"{path} is not a COCO instances file: it lacks one of {listing(sorted(KEYS))}")
+        raise InputError(
+            f"{path} is not a COCO instances file: it lacks one of {listing(sorted(KEYS))}; "
+            "for LabelMe's files, name their folder"
+        )
     for root in (path.parent, Path(os.path.normpath(path.parent / ".."))):
         file = File(str(path), Path(os.path.relpath(path, root)).as_posix())
-        if objects := _objects(file, document, Tree(root)):
+        if objects := _objects(file, document, Finder(Tree(root))):
             return [replace(photo, split="") for photo in objects]
     raise InputError(f"cannot find the photos of {path}; put them in images/ beside it")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from cbctool.data.photo import Keypoints, Photo
 from cbctool.errors import InputError, cause
+from cbctool.runtime.archives import is_file, is_folder
 from cbctool.text import read_text
 
 RIGHT_AS_LEFT = {11: 7, 12: 8, 13: 9}
@@ -17,7 +18,7 @@ def _by_id(path: Path) -> dict[str, str]:
 def _keypoints(path: Path) -> dict[str, Keypoints]:
     """Each photo's visible keypoints, if the set has them."""
     found: dict[str, Keypoints] = {}
-    for line in filter(str.strip, read_text(path).splitlines()) if path.is_file() else ():
+    for line in filter(str.strip, read_text(path).splitlines()) if is_file(path) else ():
         key, kind, x, y, visible = line.split()
         if float(visible):
             found[key] = (*found.get(key, ()), (RIGHT_AS_LEFT.get(int(kind), int(kind)), float(x), float(y)))
@@ -26,8 +27,8 @@ def _keypoints(path: Path) -> dict[str, Keypoints]:
 
 def read(root: Path) -> list[Photo] | None:
     """A folder with images.txt and image_class_labels.txt, or the folder above it."""
-    root = root / "CUB_200_2011" if (root / "CUB_200_2011").is_dir() else root
-    if not ((root / "images.txt").is_file() and (root / "image_class_labels.txt").is_file()):
+    root = root / "CUB_200_2011" if is_folder(root / "CUB_200_2011") else root
+    if not (is_file(root / "images.txt") and is_file(root / "image_class_labels.txt")):
         return None
     photos = []
     try:

@@ -5,26 +5,29 @@ from pathlib import Path
 
 from cbctool.data.conditions import CLEAN, KINDS
 from cbctool.data.photo import Photo
+from cbctool.runtime.archives import is_file, is_folder, names_in
 from cbctool.text import read_text
 
 LEVELS = {"ONE": "L1", "FIVE": "L2", "NINE": "L3"}
 
 
 def _ids(path: Path) -> list[str]:
-    return read_text(path).split() if path.is_file() else []
+    return read_text(path).split() if is_file(path) else []
 
 
 def _find(root: Path, inner: str, *endings: str) -> tuple[Path, list[str]]:
     """The data set's own folder, and the classes that have a list there."""
-    root = root / inner if (root / inner).is_dir() else root
-    return root, sorted({path.name.removesuffix(end) for end in endings for path in root.glob(f"[!.]*{end}")})
+    root = root / inner if is_folder(root / inner) else root
+    names = [name for name in names_in(root) if not name.startswith(".")]
+    return root, sorted({name.removesuffix(end) for end in endings for name in names if name.endswith(end)})
 
 
 def _pascal_class(root: Path, label: str) -> Iterator[Photo]:
     outlines = root / "0_old_masks" / f"{label}_imagenet_occludee_mask"
+    has_outlines = is_folder(outlines)
 
     def photo(name: str, split: str, condition: str = "", mask: Path | None = None) -> Photo:
-        within = str(outlines / f"{mask.stem}.png") if mask and outlines.is_dir() else None
+        within = str(outlines / f"{mask.stem}.png") if mask and has_outlines else None
         return Photo(
             str(root / name), name, label, split, condition, mask=str(mask) if mask else None, mask_within=within
         )
@@ -32,7 +35,7 @@ def _pascal_class(root: Path, label: str) -> Iterator[Photo]:
     for key in _ids(root / f"{label}_imagenet_train.txt"):
         yield photo(f"TRAINING_DATA/{label}_imagenet/{key}.JPEG", "train")
     keys = _ids(root / f"{label}_imagenet_occ.txt")
-    if (root / f"{label}LEVELZERO").is_dir():
+    if is_folder(root / f"{label}LEVELZERO"):
         for key in dict.fromkeys(key[:-2] for key in keys):
             yield photo(f"{label}LEVELZERO/{key}.JPEG", "test", CLEAN)
     for word, level in LEVELS.items():
@@ -40,8 +43,9 @@ def _pascal_class(root: Path, label: str) -> Iterator[Photo]:
             stem = f"{label}LEVEL{word}"
             folder = stem if kind == "object" else f"{stem}_{kind}"
             masks = root / (f"{stem}_mask_object" if kind == "object" else f"{stem}_mask")
-            for key in keys if (root / folder).is_dir() else ():
-                mask = masks / f"{key}.JPEG" if masks.is_dir() else None
+            has_masks = is_folder(masks)
+            for key in keys if is_folder(root / folder) else ():
+                mask = masks / f"{key}.JPEG" if has_masks else None
                 yield photo(f"{folder}/{key}.JPEG", "test", f"{level}-{kind}", mask)
 
 

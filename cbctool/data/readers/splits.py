@@ -4,9 +4,12 @@ import difflib
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import lru_cache
 
 USUAL = ("train", "val", "test")
 SYNONYMS = {"training": "train", "trainval": "train", "testing": "test", "valid": "val", "validation": "val"}
+NUMBERED = dict(zip("012", USUAL))
+"""As CelebA and Waterbirds have them. No other numbering is common enough to be certain."""
 
 
 def split_name(name: str) -> str:
@@ -14,6 +17,7 @@ def split_name(name: str) -> str:
     return SYNONYMS.get(name.lower(), name.lower())
 
 
+@lru_cache(1 << 16)
 def split_in(name: str) -> str:
     """The one usual split that a name such as `training_set` or `instances_val2017` speaks of, or nothing."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)

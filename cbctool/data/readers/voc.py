@@ -1,55 +1,73 @@
 """PASCAL VOC's XML: an image an object, with its segmentation where there is one."""
 
 import xml.etree.ElementTree as ET
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from cbctool.data.decoding import opened
 from cbctool.data.photo import Photo
-from cbctool.data.readers.tree import File, Tree
+from cbctool.data.readers.finding import Finder
+from cbctool.data.readers.tree import File
 from cbctool.errors import InputError, cause
+from cbctool.runtime.archives import is_file, read_bytes
 from cbctool.runtime.progress import log
 from cbctool.text import clean
 
 
 def _silhouette(path: Path, number: int) -> np.ndarray:
-    with Image.open(path) as image:
+    with opened(str(path)) as image:
         return np.asarray(image) == number
 
 
-def _objects(annotation: ET.Element, file: File, photo: File) -> list[Photo]:
-    """Those that are marked difficult are left out, as in the challenge."""
+def _invalid(file: File, error: Exception) -> InputError:
+    return InputError(f"{file.path} is not a valid VOC annotation ({cause(error)}); correct it")
+
+
+def _objects(annotation: ET.Element, file: File) -> list[Photo]:
+    """As yet without their photo. Those that are marked difficult are left out, as in the challenge."""
     segmentation, photos = Path(file.path).parent.parent / "SegmentationObject" / f"{file.stem}.png", []
+    width, height = (float(annotation.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height"))
     for number, item in enumerate(annotation.findall("object"), 1):
         if item.findtext("difficult", "").strip() == "1":
             continue
         x0, y0, x1, y1 = (float(item.findtext(f"bndbox/{k}", "")) for k in ("xmin", "ymin", "xmax", "ymax"))
+        (x0, x1), (y0, y1) = sorted((x0, x1)), sorted((y0, y1))  # LabelMe's export keeps the order of the clicks
         box = (x0 - 1, y0 - 1, x1, y1)  # VOC counts from 1 and includes the last pixel
-        outline = partial(_silhouette, segmentation, number) if segmentation.is_file() else None
+        outline = partial(_silhouette, segmentation, number) if is_file(segmentation) else None
         label = clean(item.findtext("name", ""))
-        photos.append(Photo(photo.path, f"{photo.name}#{number}", label, box=box, silhouette=outline))
+        photos.append(Photo("", f"#{number}", label, box=box, silhouette=outline, declared_size=(width, height)))
     return photos
 
 
-def read_tree(tree: Tree) -> list[Photo]:
+def _annotation(file: File, finder: Finder) -> ET.Element | None:
+    """None for XML of another kind."""
+    try:
+        root = ET.fromstring(read_bytes(file.path))
+    except (ET.ParseError, ValueError) as error:
+        if finder.beside_a_photo(file):
+            raise _invalid(file, error) from error
+        return None
+    return root if root.tag == "annotation" else None
+
+
+def read_tree(finder: Finder) -> list[Photo]:
     """The objects of every XML annotation in a tree. Its photo has the same stem, or else the name that it gives."""
-    photos, difficult = [], 0
-    for file in tree.with_suffix(".xml"):
-        photo = tree.find(file.stem, file)
-        try:
-            if (annotation := ET.parse(file.path).getroot()).tag != "annotation":
-                continue
-            photo = photo or tree.find(annotation.findtext("filename", "").strip(), file)
-            photo = photo or File(str(Path(file.path).with_suffix(".jpg")), f"{file.stem}.jpg")
-            objects = _objects(annotation, file, photo)
-        except (ET.ParseError, ValueError) as error:
-            if photo is None:
-                continue
-            raise InputError(f"{file.path} is not a valid VOC annotation ({cause(error)}); correct it") from error
-        difficult += len(annotation.findall("object")) - len(objects)
-        photos += objects or [Photo(*photo, empty=True)]
+    names, objects, difficult = {}, {}, 0
+    for file in finder.tree.with_suffix(".xml"):
+        if (annotation := _annotation(file, finder)) is not None:
+            try:
+                objects[file] = _objects(annotation, file)
+            except ValueError as error:
+                raise _invalid(file, error) from error
+            names[file] = annotation.findtext("filename", "").strip()
+            difficult += len(annotation.findall("object")) - len(objects[file])
     if difficult:
-        log.info(f"{tree.root}: leaving out {difficult} objects that are marked difficult")
-    return photos
+        log.info(f"{finder.tree.root}: leaving out {difficult} objects that are marked difficult")
+    return [
+        replace(one, path=photo.path, name=photo.name + one.name)
+        for file, photo in finder.pairs(names).items()
+        for one in objects[file] or [Photo("", "", empty=True)]
+    ]

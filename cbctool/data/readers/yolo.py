@@ -2,17 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from cbctool.data.decoding import upright_size
 from cbctool.data.photo import Photo, polygons_mask
-from cbctool.data.readers.tree import File, Tree, in_common
+from cbctool.data.readers.finding import Finder, in_common
+from cbctool.data.readers.tree import File, Tree
 from cbctool.errors import InputError, listing
 from cbctool.text import clean, read_text, read_yaml
 
-LINE = re.compile(r"\s*\d+(\s+[-+.\de]+){4,}\s*")
+NUMBER = r"\s+[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+LINE = re.compile(rf"\s*\d+({NUMBER})*\s*")
+BOX = re.compile(rf"\s*\d+({NUMBER}){{4}}")
+ENOUGH_LINES = 5
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 SLACK = 0.05  # by which a share may lie outside the photo
 
@@ -44,38 +49,84 @@ def _nearest_names(given: dict[File, dict[int, str]], labels: File) -> dict[int,
     return given[nearest[0]] if nearest else {}
 
 
-def _object(line: str, where: str, photo: File, size: tuple[int, int], number: int, names: dict[int, str]) -> Photo:
-    """A class and a centre with its sides, or a class and a polygon."""
+def _keypoints_fit(values: np.ndarray, numbers: int) -> bool:
+    """Whether a line can be a box and then keypoints of so many numbers, the visible ones inside the box."""
+    if (len(values) - 4) % numbers:
+        return False
+    keypoints = values[4:].reshape(-1, numbers)
+    seen = keypoints[(keypoints > 0).all(1), :2]
+    is_flagged = numbers == 2 or np.isin(keypoints[:, 2], (0, 1, 2)).all()
+    return bool(is_flagged and (abs(seen - values[:2]) <= values[2:4] / 2 + SLACK).all())
+
+
+def _are_poses(rows: list[np.ndarray], described: Iterable[File]) -> bool:
+    """A pose's line has a box and then keypoints. The set's YAML says so, or else all lines have that form."""
+    if any(file.suffix in (".yaml", ".yml") and "kpt_shape" in read_yaml(file.path) for file in described):
+        return True
+    if len(lengths := {*map(len, rows)}) != 1 or max(lengths) <= 5:
+        return False
+    may_be_polygons = max(lengths) == 8 or len(rows) < ENOUGH_LINES  # 8 numbers are also a turned box's corners
+    shares = (np.mean([_keypoints_fit(row, numbers) for row in rows]) for numbers in (3, 2)[: 2 - may_be_polygons])
+    return any(share > 0.9 for share in shares)
+
+
+def _parsed(line: str, where: str) -> tuple[str, np.ndarray]:
     if not LINE.fullmatch(line):
-        raise InputError(f"{where}: expected a class's number and four shares, as YOLO has them")
+        raise InputError(f"{where}: expected a class's number and four shares, as YOLO has them; correct it")
     label, *cells = line.split()
-    values = np.array(cells, float)
-    if (len(values) > 4 and len(values) % 2) or (abs(values - 0.5) > 0.5 + SLACK).any():
-        raise InputError(f"{where}: expected a centre and two sides, or a polygon, as shares from 0 to 1")
+    return label, np.array(cells, float)
+
+
+def _object(
+    label: str, values: np.ndarray, where: str, photo: Photo, size: tuple[int, int], names: dict[int, str]
+) -> Photo:
+    """From a centre with its sides, or from a polygon."""
+    if len(values) % 2 or (abs(values - 0.5) > 0.5 + SLACK).any():
+        raise InputError(
+            f"{where}: expected a centre and two sides, or a polygon, as shares from 0 to 1; correct it or, if "
+            "keypoints follow the box, give their kpt_shape in the set's YAML file"
+        )
     if names and int(label) not in names:
         raise InputError(f"{where}: the class {label} is not among the {len(names)} that are named; correct the names")
     points, outline = values.reshape(-1, 2) * size, None
     if len(points) == 2:
         points = points[0] + np.outer([-0.5, 0.5], points[1])
-    else:
+    elif len(points):
         outline = partial(polygons_mask, size, [points.ravel().tolist()])
-    box = (*points.min(0).round(2).tolist(), *points.max(0).round(2).tolist())
-    return Photo(photo.path, f"{photo.name}#{number}", names.get(int(label), label), box=box, silhouette=outline)
+    box = (*points.min(0).round(2).tolist(), *points.max(0).round(2).tolist()) if len(values) > 2 else (0, 0, 0, 0)
+    return replace(photo, label=names.get(int(label), label), box=box, silhouette=outline)
 
 
-def read_tree(tree: Tree) -> list[Photo]:
+def read_tree(finder: Finder) -> list[Photo]:
     """The objects of the text files that have a photo's stem, if those are YOLO's."""
-    lines = {file: read_text(file.path).splitlines() for file in tree.with_suffix(".txt") if tree.beside_a_photo(file)}
-    if not any(LINE.fullmatch(own[0]) for own in lines.values() if own):
+    texts = finder.tree.with_suffix(".txt")
+    lines = {file: read_text(file.path).splitlines() for file in texts if finder.beside_a_photo(file)}
+    if not any(BOX.match(own[0]) and LINE.fullmatch(own[0]) for own in lines.values() if own):
         return []
-    given, photos = _all_names(tree), []
-    for file, own in lines.items():
-        photo, names = tree.find(file.stem, file), _nearest_names(given, file)
-        assert photo
-        size = upright_size(photo.path)
-        numbered = [(number, line) for number, line in enumerate(own, 1) if line.strip()]
-        objects = [
-            _object(line, f"{file.path}, line {number}", photo, size, number, names) for number, line in numbered
-        ]
-        photos += objects or [Photo(*photo, empty=True)]
+    folders = {tuple(file.folders) for file in lines}
+    orphans = [
+        file
+        for file in texts
+        if file not in lines and tuple(file.folders) in folders and BOX.match(read_text(file.path))
+    ]
+    paired, given = finder.pairs(dict.fromkeys([*lines, *orphans], "")), _all_names(finder.tree)
+    rows = {
+        file: {n: _parsed(line, f"{file.path}, line {n}") for n, line in enumerate(lines[file], 1) if line.strip()}
+        for file in paired
+    }
+    are_poses = _are_poses([values for own in rows.values() for _, values in own.values()], given)
+    photos = []
+    for file, (path, name) in paired.items():
+        size, names = upright_size(path), _nearest_names(given, file)
+        photos += [
+            _object(
+                label,
+                values[:4] if are_poses else values,
+                f"{file.path}, line {n}",
+                Photo(path, f"{name}#{n}"),
+                size,
+                names,
+            )
+            for n, (label, values) in rows[file].items()
+        ] or [Photo(path, name, empty=True)]
     return photos

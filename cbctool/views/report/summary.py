@@ -25,6 +25,7 @@ MAX_MARKS = 3
 SUSPICIONS = {
     "label": ("label that may be wrong", "labels that may be wrong"),
     "duplicate": ("copy of another photo", "copies of other photos"),
+    "leak": ("group in two splits", "groups in two splits"),
     "unusual": ("unusual photo", "unusual photos"),
 }
 
