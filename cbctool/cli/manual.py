@@ -9,12 +9,13 @@ from cbctool.cli.app import EXAMPLES, program
 
 SHARED = {
     "INPUTS": [
-        "IMAGES is a folder, a list, single photos or an images artifact. DATA is IMAGES or features. Given images, a "
-        "command extracts what it needs, with the settings that its model records or else with the options of "
-        "extract-features.",
+        "IMAGES is a folder, a zip or tar file, WebDataset or Parquet shards, a list, single photos or an images "
+        "artifact. DATA is IMAGES or features. Given images, a command extracts what it needs, with the settings that "
+        "its model records or else with the options of extract-features.",
         "Folders may hold a folder a class, splits (train, test, val), an occlusion grid, or the layout of PASCAL VOC, "
-        "COCO, CUB-200-2011, Occluded-Vehicles or Occluded-COCO-Vehicles. A list is a CSV or TSV file with the columns "
-        "path and label, and optionally xmin, ymin, xmax, ymax and split.",
+        "COCO, YOLO, CVAT, LabelMe, CUB-200-2011, Occluded-Vehicles or Occluded-COCO-Vehicles. A list is a CSV or TSV "
+        "file with the columns path and label, and optionally xmin, ymin, xmax, ymax, split and group. Where there are "
+        "two readings, a command stops and names the --folders or --column that picks each.",
     ],
     "STREAMS": [
         "The one needed input that is not named comes from standard input; - names it explicitly. With no model named "

@@ -21,6 +21,7 @@ from cbctool.runtime.files import StrPath
 
 ENDING = re.compile(r"\.(zip|tar\.gz|tar|tgz|parquet)(?=$|[/\\])", re.IGNORECASE)
 MAX_MEMBER_BYTES = 1 << 30
+MAX_SEEK_POINTS = 4096  # of a gzip file, at 32 KiB each
 MAX_OPEN = 4
 """Archives, or row groups, that are kept at hand. Threads that read in order are never further apart than two."""
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, ValueError, OSError)
@@ -101,7 +102,8 @@ def _tar_stream(archive: "Tar") -> Any:
         return io.BufferedReader(io.FileIO(archive.path))
     from indexed_gzip import IndexedGzipFile
 
-    return IndexedGzipFile(archive.path, spacing=1 << 20, buffer_size=1 << 20)
+    spacing = max(1 << 17, os.path.getsize(archive.path) // MAX_SEEK_POINTS)
+    return IndexedGzipFile(archive.path, spacing=spacing, buffer_size=1 << 17)
 
 
 class Tar(Archive):

@@ -25,7 +25,9 @@ def run(
     *,
     images: Annotated[
         list[Path] | None,
-        argument("IMAGES", "A folder, a list, photos or an images artifact. Default: standard input."),
+        argument(
+            "IMAGES", "A folder, an archive, shards, a list, photos or an images artifact. Default: standard input."
+        ),
     ] = None,
     output: Output = None,
     like: Annotated[
@@ -39,7 +41,8 @@ def run(
 ) -> None:
     """Run a backbone over images, and write their feature maps.
 
-    Each image, or its box, is warped to a square. The features keep every image's class, split, condition and mask.
+    Each image, or its box, is warped to a square. The features keep every image's class, split, group, condition and
+    mask.
     With -o, an interrupted run continues when it is started again.
 
     Examples:

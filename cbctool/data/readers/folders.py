@@ -5,6 +5,7 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -156,16 +157,12 @@ def _photos(branches: list[tuple[list[File], Levels]], labelled: bool) -> Iterat
     named = {name for files, levels in branches if "split" in levels for name in _at(files, levels.index("split"))}
     splits = splits_of(named)
     for files, levels in branches:
-        for file in files:
-            roles = list(zip(levels, map(clean, file.folders)))
-            said = dict(zip(levels, file.folders))
-            yield Photo(
-                *file,
-                label=clean(said.get("class", "")) or None if labelled else None,
-                split=splits.get(said.get("split", ""), ""),
-                condition=said.get("condition", ""),
-                group="/".join(name for role, name in roles if role == "group"),
-            )
+        for folders, own in groupby(files, lambda file: file.folders):
+            said = dict(zip(levels, folders))
+            label = clean(said.get("class", "")) if labelled else ""
+            split, condition = splits.get(said.get("split", ""), ""), said.get("condition", "")
+            group = "/".join(clean(name) for role, name in zip(levels, folders) if role == "group")
+            yield from (Photo(*file, label or None, split, condition, group=group) for file in own)
 
 
 def _reaching(root: Path, files: list[File], levels: Levels) -> list[File]:

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,11 @@ RAW = {".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".rw2", ".raf", ".pef"}
 OWN_PICTURE = re.compile(r".*-[0-9a-f]{8}(?:-objects|((?:-.*)?-(?:mask|regions)))?\.png")
 
 
+@lru_cache(1 << 12)
+def _folders_in(path: str) -> list[str]:
+    return archives.ENDING.sub("", path).split("/") if path else []
+
+
 class File(NamedTuple):
     """A file in a tree."""
 
@@ -31,7 +37,7 @@ class File(NamedTuple):
     @property
     def folders(self) -> list[str]:
         """Those between the root and the file. An archive is one, without its ending."""
-        return archives.ENDING.sub("", self.name).split("/")[:-1]
+        return _folders_in(self.name.rpartition("/")[0])
 
     @property
     def stem(self) -> str:
