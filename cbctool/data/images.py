@@ -178,7 +178,7 @@ class PhotoSet(Images):
 
     def __init__(self, label: str, items: Sequence[Photo], skip_bad: bool = False) -> None:
         self.empty, items = [photo for photo in items if photo.empty], [photo for photo in items if not photo.empty]
-        classes = sorted({photo.label for photo in items if photo.label is not None})
+        classes = sorted({photo.label for photo in items if photo.label})
         position: dict[str | None, int] = {name: i for i, name in enumerate(classes)}
         index = Index(
             classes,

@@ -1,5 +1,6 @@
 """Boxes against their photos: those without an area, and those that were drawn on a photo of another size."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,8 +22,9 @@ Size = tuple[float, float]
 
 
 def is_stray(photo: Photo) -> bool:
-    """Whether its box is no more than a pixel wide or high, as a click or a line gives."""
-    return photo.box is not None and min(photo.box[2] - photo.box[0], photo.box[3] - photo.box[1]) <= 1
+    """Whether its box is no more than a pixel wide or high, as a click or a line gives, or is not of numbers."""
+    left, top, right, bottom = photo.box or (0, 0, 2, 2)
+    return not (1 < right - left < math.inf and 1 < bottom - top < math.inf)
 
 
 def without_strays(source: object, photos: list[Photo]) -> list[Photo]:

@@ -85,7 +85,9 @@ class Table:
         for line, cells in self.rows:
             row = {role: cells[at] if at < len(cells) else "" for role, at in layout.roles.items()}
             where = f"{self.source}, line {line}"
-            if len(cells) > len(layout.headings) or not row["path"]:
+            if not row["path"]:
+                raise InputError(f"{where}: the row names no photo; give it one, or delete it")
+            if len(cells) > len(layout.headings):
                 expected = ", ".join(layout.headings)
                 raise InputError(f"{where}: expected {expected}; put quotes around a name that holds a comma")
             file = self._located(row["path"])
