@@ -11,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
 from cbctool.auditing.photos import audit_features
-from cbctool.data.inputs import FITTING, evenly_spaced, open_data
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import evenly_spaced, open_data
 from cbctool.options import Reading
 from cbctool.runtime.device import CPU
 from cbctool.store.copies import SKETCH_BYTES, are_alike, photo_numbers, sketch

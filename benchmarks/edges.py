@@ -12,7 +12,8 @@ import torch
 
 from cbctool import api
 from cbctool.classifier import load_head
-from cbctool.data.inputs import TESTING, open_data
+from cbctool.data.choosing import TESTING
+from cbctool.data.inputs import open_data
 from cbctool.graph.names import readable
 from cbctool.graph.scg import edge_components
 from cbctool.options import Reading

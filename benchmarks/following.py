@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from cbctool import api, load
-from cbctool.data.inputs import TESTING
+from cbctool.data.choosing import TESTING
 from cbctool.data.pairing import open_images_or_features
 from cbctool.explain.patches import model_labels
 from cbctool.options import Compute, Reading, TrainOptions

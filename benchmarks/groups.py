@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from cbctool import api
+from cbctool.data.choosing import FITTING
 from cbctool.data.images import Images
-from cbctool.data.inputs import FITTING, open_data, open_images
+from cbctool.data.inputs import open_data, open_images
 from cbctool.options import Reading
 
 CLASSES = 25

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cbctool.data.inputs import FITTING, TESTING, open_data
+from cbctool.data.choosing import FITTING, TESTING
+from cbctool.data.inputs import open_data
 from cbctool.options import Reading
 from cbctool.store.collection import FEATURES
 from cbctool.store.index import Index

@@ -7,7 +7,8 @@ from cbctool.auditing.photos import audit_features
 from cbctool.auditing.shortcuts import Subject, find_shortcuts
 from cbctool.backbones.matching import require_whole
 from cbctool.classifier import load_classifier
-from cbctool.data.inputs import EVERYTHING, Paths, as_list
+from cbctool.data.choosing import EVERYTHING
+from cbctool.data.inputs import Paths, as_list
 from cbctool.data.pairing import open_images_or_features
 from cbctool.explain.edges import require_shared_class
 from cbctool.model import read_models

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cbctool.data.inputs import FITTING, Paths, as_list
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import Paths, as_list
 from cbctool.data.pairing import open_images_or_features
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.option_groups.base import checked

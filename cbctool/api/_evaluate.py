@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from cbctool.data.choosing import TESTING
 from cbctool.data.images import PhotoSet
-from cbctool.data.inputs import TESTING, Paths, as_list, open_each
+from cbctool.data.inputs import Paths, as_list, open_each
 from cbctool.data.matrix import read_confusion
 from cbctool.data.scenes import once_a_class
 from cbctool.errors import UsageError

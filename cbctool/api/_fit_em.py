@@ -3,7 +3,8 @@
 import torch
 
 from cbctool.backbones.matching import pick_layers
-from cbctool.data.inputs import FITTING, Paths, as_list, open_data
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import Paths, as_list, open_data
 from cbctool.heads.compnet.concepts import Concepts
 from cbctool.heads.compnet.head import CompNet
 from cbctool.options import Compute, EmOptions, Extraction, Looking, Reading, Validation

@@ -1,6 +1,7 @@
 """learn-vcs."""
 
-from cbctool.data.inputs import FITTING, Paths, as_list, open_data
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import Paths, as_list, open_data
 from cbctool.heads.compnet.concepts import learn_concepts
 from cbctool.options import Compute, ConceptOptions, Extraction, Reading
 from cbctool.runtime.files import StrPath, check_output

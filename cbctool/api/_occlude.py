@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from cbctool.data.choosing import TESTING
 from cbctool.data.images import require_readable
-from cbctool.data.inputs import TESTING, Paths, as_list, open_images
+from cbctool.data.inputs import Paths, as_list, open_images
 from cbctool.data.occluders import load_cutouts, texture_source
 from cbctool.data.occlusion import chosen_conditions, occluded_batches
 from cbctool.errors import InputError

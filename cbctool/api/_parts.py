@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
+from cbctool.data.choosing import FITTING
 from cbctool.data.images import Selection, require_images
-from cbctool.data.inputs import FITTING, Paths, as_list
+from cbctool.data.inputs import Paths, as_list
 from cbctool.data.pairing import open_images_or_features
 from cbctool.errors import InputError, UsageError
 from cbctool.option_groups.base import checked, require_choice

@@ -9,8 +9,9 @@ from cbctool.auditing.photos import audit_features
 from cbctool.auditing.shortcuts import Subject, find_shortcuts
 from cbctool.backbones.pipeline import FeatureExtractor
 from cbctool.classifier import Classifier
+from cbctool.data.choosing import TESTING
 from cbctool.data.images import Selection
-from cbctool.data.inputs import TESTING, Paths, as_list, open_each
+from cbctool.data.inputs import Paths, as_list, open_each
 from cbctool.data.pairing import open_with_features, paired
 from cbctool.errors import InputError
 from cbctool.evaluation import tally_models

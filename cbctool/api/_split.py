@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from cbctool.backbones.presets import PIXELS_BACKBONE
+from cbctool.data.choosing import EVERYTHING
 from cbctool.data.images import PhotoSet, require_images, require_readable
-from cbctool.data.inputs import EVERYTHING, Paths, as_list
+from cbctool.data.inputs import Paths, as_list
 from cbctool.data.pairing import open_images_or_features, require_unchanged
 from cbctool.data.photo import Photo
 from cbctool.data.readers.table import format_list

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cbctool.data.inputs import FITTING, Paths, as_list
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import Paths, as_list
 from cbctool.data.pairing import open_images_or_features
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.heads.registry import HEADS, check_keywords, options_for

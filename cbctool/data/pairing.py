@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from cbctool.data.choosing import FITTING
 from cbctool.data.images import Images, Selection, Stored, require_images
-from cbctool.data.inputs import FITTING, Paths, as_list, open_data
+from cbctool.data.inputs import Paths, as_list, open_data
 from cbctool.errors import InputError, listing
 from cbctool.option_groups.common import Reading
 from cbctool.store.container import Artifact, is_hdf5

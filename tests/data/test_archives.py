@@ -14,7 +14,8 @@ from pyarrow import parquet
 from support import arrays_of, assert_same_arrays
 from trees import BOX, YOLO, photos, reading, tree, voc
 
-from cbctool.data.inputs import FITTING, open_data
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import open_data
 from cbctool.errors import InputError
 from cbctool.options import Reading
 from cbctool.runtime import archives
@@ -162,3 +163,17 @@ def test_a_damaged_member_can_be_skipped_and_no_name_leads_outside(project):
     assert "a.zip/cat/0.jpg" in project("predict a.zip -m cbc.h5", status=1).error
     rows = project("predict a.zip -m cbc.h5 --skip-bad --json").json
     assert [row["image"] for row in rows] == ["a.zip/cat/1.jpg", "a.zip/cat/2.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("a.7z", "unpack it"), ("cat/a.mp4", "--folders class/group"), ("a.xlsx", "CSV UTF-8")]
+)
+def test_what_is_not_read_has_its_own_remedy(cbctool, name, remedy):
+    tree({name: "\0"})
+    for path in ("set", f"set/{name}"):
+        assert remedy in cbctool(f"extract-features {path} -o f.h5", status=1).error
+
+
+def test_an_archive_without_its_ending_is_told_from_a_list(project):
+    Path(shutil.make_archive("packed", "zip", "test")).rename("download")
+    assert "ends in .zip" in project("predict download -m cbc.h5", status=1).error

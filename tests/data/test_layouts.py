@@ -9,7 +9,8 @@ import pytest
 from pycocotools import mask as rle
 from trees import BOX, YOLO, coco, photos, reading, tree, voc
 
-from cbctool.data.inputs import FITTING, TESTING, open_data
+from cbctool.data.choosing import FITTING, TESTING
+from cbctool.data.inputs import open_data
 from cbctool.errors import InputError
 from cbctool.options import Reading
 

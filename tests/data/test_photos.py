@@ -13,7 +13,8 @@ import pytest
 from PIL import Image, ImageCms
 from support import assert_same_arrays, noise_photo
 
-from cbctool.data.inputs import FITTING, TESTING, open_data
+from cbctool.data.choosing import FITTING, TESTING
+from cbctool.data.inputs import open_data
 from cbctool.data.photo import Photo, load, warp
 from cbctool.options import Reading
 

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 from support import noise_photo
 
-from cbctool.data.inputs import FITTING, TESTING, open_data
+from cbctool.data.choosing import FITTING, TESTING
+from cbctool.data.inputs import open_data
 from cbctool.errors import InputError
 from cbctool.options import Reading
 from cbctool.text import format_table, read_rows

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from trees import photos, reading, tree
 
-from cbctool.data.inputs import FITTING, open_data
+from cbctool.data.choosing import FITTING
+from cbctool.data.inputs import open_data
 from cbctool.errors import InputError
 from cbctool.options import Reading
 
@@ -142,3 +143,13 @@ def test_a_stray_click_is_left_out_and_named(cbctool):
     tree(FLAT | {"list.csv": f"file,label,xmin,ymin,xmax,ymax\n{rows}"})
     assert "line 3 (a.jpg)" in cbctool("extract-features set/list.csv --backbone pixels -o f.h5").err
     assert cbctool("info f.h5 --json").json["n"] == 2
+
+
+def test_a_doubt_in_one_splits_table_is_not_hidden_by_anothers():
+    tree(
+        FLAT
+        | photos("d.jpg")
+        | {"train.csv": DOUBTFUL["labels parted by spaces"][0], "val.csv": "image,labels\nd,cat\n"}
+    )
+    with pytest.raises(InputError, match="may be several labels"):
+        reading()

@@ -8,6 +8,7 @@ from cbctool.data.readers.boxes import on_their_photos, without_strays
 from cbctool.data.readers.finding import Finder
 from cbctool.data.readers.shapes import shapes_or_tags
 from cbctool.data.readers.tree import File, Tree
+from cbctool.data.readers.unread import refuse_unnamed_archive, refuse_unread
 from cbctool.errors import InputError
 from cbctool.option_groups.common import Reading
 from cbctool.runtime.archives import is_folder
@@ -24,10 +25,14 @@ def _of_folder(path: Path, reading: Reading) -> list[Photo]:
     tree = Tree(path)
     if packed := shards.packed_in(path):
         tree.enter(packed)
+    if not tree.photos:
+        refuse_unread(file.path for file in tree.others)
     return annotated.read(tree, reading)
 
 
 def _of_file(path: Path, reading: Reading) -> list[Photo]:
+    refuse_unread([path])
+    refuse_unnamed_archive(path)
     reading.refuse("folders", needs=f"to a folder or an archive, but {path} is neither")
     named = reading.named_columns()
     if path.suffix.lower() == ".json":

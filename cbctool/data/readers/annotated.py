@@ -124,6 +124,10 @@ class Sources:
 
     def _by_tables(self, files: list[File]) -> list[Photo]:
         """Where several give a photo the same objects, it is taken once."""
+        headers = [self.tables.found[file].layout.headings for file in files]
+        for layout in (table.layout for table in self.tables.found.values()):
+            if layout.doubt and layout.headings in headers:  # so it has labels too
+                raise self._unclear(layout.doubt)
         rows: dict[str, tuple[str, list[Photo]]] = {}
         for file in files:
             own = defaultdict(list)
@@ -182,6 +186,8 @@ class Sources:
             )
         if said:
             return self._by_tables(list(said))
+        if self.named_label and not unread:
+            raise self._unclear(f"the column {self.named_label} is empty in {self.tree.root}; name another")
         if message := ". Or else, ".join(filter(None, (self.doubt, unread))):
             raise self._unclear(message)
         return self.placed
