@@ -77,6 +77,8 @@ def decoding(path: str) -> Iterator[None]:
         raise BadPhoto(f"{path} has more than the limit of {MAX_PIXELS:,} pixels; scale it down") from error
     except Image.UnidentifiedImageError as error:
         raise BadPhoto(f"cannot read {path}: it is not an image in a known format; convert it to JPEG") from error
+    except FileNotFoundError as error:
+        raise BadPhoto(f"cannot read {path}: there is no such file; put it back, or delete what names it") from error
     except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError, struct.error) as error:
         reason = getattr(error, "strerror", None) or cause(error)
         raise BadPhoto(f"cannot read {path}: {reason}; replace or remove it") from error

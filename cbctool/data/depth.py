@@ -9,6 +9,7 @@ ValueRange = tuple[float, float]
 FLOAT_OVERSHOOT = 1.5
 """Floats up to this are shares of 1 with some highlights above it."""
 USUAL_PHOTOS = 0.9
+FILL_GAP = 4  # times the range of the other values
 
 
 def extremes(values: np.ndarray) -> ValueRange:
@@ -19,6 +20,16 @@ def extremes(values: np.ndarray) -> ValueRange:
         blocks = [values[:-1, :-1], values[1:, :-1], values[:-1, 1:], values[1:, 1:]]
     low, high = np.fmin.reduce(np.max(blocks, 0), None), np.fmax.reduce(np.min(blocks, 0), None)
     return (0, 0) if np.isnan(low) else (float(min(low, high)), float(max(low, high)))
+
+
+def _without_fill(values: np.ndarray) -> np.ndarray:
+    """As NaN, a least or greatest value that lies far from all others: it stands for no data, or for saturation."""
+    values = np.where(np.isfinite(values), values, np.nan).astype(np.float32)
+    low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
+    if (inner := values[(values > low) & (values < high)]).size and (span := np.ptp(inner)):
+        is_fill = (values < inner.min() - FILL_GAP * span) | (values > inner.max() + FILL_GAP * span)
+        values[is_fill] = np.nan
+    return values
 
 
 def full_scale(low: float, high: float, is_float: bool) -> ValueRange:
@@ -35,7 +46,7 @@ def value_range_of(photos: Iterable[np.ndarray]) -> ValueRange | None:
 
     A photo that lies a whole range beyond the usual ones, such as a blank or saturated frame, does not widen it.
     """
-    measured = np.array([(*extremes(values), values.dtype.kind == "f") for values in photos])
+    measured = np.array([(*extremes(_without_fill(values)), values.dtype.kind == "f") for values in photos])
     if len(measured) == 0:
         return None
     lows, highs, are_floats = measured.T
@@ -45,6 +56,12 @@ def value_range_of(photos: Iterable[np.ndarray]) -> ValueRange | None:
     low, high = float(lows[lows >= usual_low - span].min()), float(highs[highs <= usual_high + span].max())
     black, white = full_scale(low, high, are_floats.any())
     return (low, high) if 0 < high - low < (white - black) / 2 else (black, white)
+
+
+def is_lost(own: ValueRange, scale: ValueRange) -> bool:
+    """Whether values of one range would be nearly all clipped on a scale, or get only a few grey levels."""
+    kept = min(own[1], scale[1]) - max(own[0], scale[0])
+    return kept < max((own[1] - own[0]) / 20, (scale[1] - scale[0]) / 100)
 
 
 def eight_bit(values: np.ndarray, value_range: ValueRange | None) -> np.ndarray:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from cbctool.data import photo as photos
 from cbctool.data.decoding import BadPhoto, deep_values
-from cbctool.data.depth import ValueRange, value_range_of
+from cbctool.data.depth import ValueRange, is_lost, value_range_of
 from cbctool.data.photo import Photo, Picture, warp, warp_mask
 from cbctool.errors import InputError
 from cbctool.runtime.archives import on_disk
@@ -102,7 +102,13 @@ class Images(Selection):
         ranges = list(dict.fromkeys(spec.value_range for spec in specs))
         if len(ranges) > 1 and self.value_range:
             raise InputError(f"the models put the deep images of {self.label} on different scales; take one at a time")
-        self.value_range = ranges[0] if len(ranges) == 1 else None
+        own, scale = self.value_range, ranges[0] if len(ranges) == 1 else None
+        if own and scale and is_lost(own, scale):
+            log.warning(
+                f"{self.label} has values from {own[0]:g} to {own[1]:g}, and little of them is left on the model's "
+                f"scale of {scale[0]:g} to {scale[1]:g}; if they are in other units, pass --value-range"
+            )
+        self.value_range = scale
 
     def select(self, rows: np.ndarray | slice) -> Self:
         chosen = super().select(rows)

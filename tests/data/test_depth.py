@@ -96,3 +96,16 @@ def test_shards_share_the_scale_of_the_whole(thermal):
         thermal(f"{EXTRACT} set --shard {i}/2 -o {i}.h5")
     thermal("merge 0.h5 1.h5 -o merged.h5")
     assert thermal("info merged.h5 --json").json["space"] == thermal("info set.h5 --json").json["space"]
+
+
+@pytest.mark.parametrize(("fill", "dtype"), [(-9999, np.float32), (0, np.uint16), (65535, np.uint16)])
+def test_a_fill_value_is_not_part_of_the_range(cbctool, fill, dtype):
+    values = np.pad(29000 + 600 * RAMP, 4, constant_values=fill)
+    save("set/a.tif", values, dtype)
+    assert open_data("set", Reading()).value_range == (29000, 29600)
+
+
+def test_values_in_other_units_than_the_models_are_pointed_out(thermal):
+    save("celsius.tif", 15 + 30 * RAMP, np.float32)
+    assert "pass --value-range" in thermal("predict celsius.tif -m m.h5").err
+    assert "--value-range" not in thermal("predict new -m m.h5").err

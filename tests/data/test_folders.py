@@ -114,7 +114,15 @@ def test_options_for_photos_are_refused_on_an_artifact(project):
 
 @pytest.mark.parametrize(
     "masks",
-    [["{}_mask.png", "{}_mask_1.png"], ["{}.png"], ["mask_{}.png"], ["{}.gt.bmp"], ["masks/{}.png"], ["{}-m.png"]],
+    [
+        ["{}_mask.png", "{}_mask_1.png"],
+        ["{}.png"],
+        ["mask_{}.png"],
+        ["{}.gt.bmp"],
+        ["masks/{}.png"],
+        ["{}-m.png"],
+        ["All GT/{}.png"],
+    ],
 )
 def test_masks_beside_their_photos_are_left_out(masks):
     mask = np.zeros((30, 40), np.uint8)

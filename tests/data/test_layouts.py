@@ -203,6 +203,20 @@ LAYOUTS = {
         | {"Annotations/a.xml": voc("cat"), "Annotations/b.xml": voc("dog")},
         UNSPLIT,
     ),
+    "lists of train_val and of test": (
+        photos("images/a.jpg", "images/b.jpg")
+        | {"l.csv": "file,label\na.jpg,cat\nb.jpg,dog\n", "train_val_list.txt": "a.jpg\n", "test_list.txt": "b.jpg\n"},
+        [("train", "cat"), ("test", "dog")],
+    ),
+    "JSON lines in each split": (
+        photos("train/a.jpg", "test/a.jpg")
+        | {f"{split}/metadata.jsonl": '{"file_name": "a.jpg", "label": "cat"}\n' for split in ("train", "test")},
+        [("train", "cat"), ("test", "cat")],
+    ),
+    "a doubled folder of photos to predict": (
+        photos(*(f"seg_{s}/seg_{s}/{label}/a.jpg" for s, label in SPLIT_PETS), "seg_pred/seg_pred/a.jpg"),
+        [*SPLIT_PETS, ("seg_pred", None)],
+    ),
     "odd endings and outer spaces": (photos("cat /a", "dog/b.jpg_large"), PETS),
 }
 

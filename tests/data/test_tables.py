@@ -32,6 +32,10 @@ CERTAIN = {
     "a row's number beside one column": ("id,file,breed\n1,a.jpg,cat\n2,b.jpg,dog\n3,c.jpg,cat\n", PETS),
     "a stage that is no split": ("file,label,stage\na.jpg,cat,II\nb.jpg,dog,I\nc.jpg,cat,\n", PETS),
     "a split after a space": ("a.jpg cat train\nb.jpg dog train\nc.jpg cat test\n", PETS),
+    "labels as lists": (
+        "image;label\na.jpg;['cat']\nb.jpg;['a, b']\nc.jpg;['cat', 'dog']\n",
+        [("a", "cat"), ("b", "a, b"), ("c", "cat"), ("c", "dog")],
+    ),
     "names of two words": (
         "a.jpg blue jay\nb.jpg song sparrow\nc.jpg blue jay\n",
         [("a", "blue jay"), ("b", "song sparrow"), ("c", "blue jay")],
@@ -55,16 +59,14 @@ SEVERAL = [("a", "cat"), ("b", "dog"), ("c", "cat"), ("c", "dog")]
 DOUBTFUL = {
     "a name and a source": ("file,name,source\na.jpg,cat,web\nb.jpg,dog,web\nc.jpg,cat,own\n", "label=name", PETS),
     "only a source": ("name,source\na,web\nb,web\nc,own\n", "label=source", [("a", "web"), ("b", "web"), ("c", "own")]),
+    "only an id": ("path,image_id\na.jpg,7\nb.jpg,8\nc.jpg,9\n", "label=", [("a", None), ("b", None), ("c", None)]),
+    "a bar": ("path,label\na.jpg,cat\nb.jpg,dog\nc.jpg,cat|ox\n", "labels=label", [*PETS, ("c", "ox")]),
+    "a box in one cell": ('path,label,bbox\na.jpg,cat,"[1, 2, 9, 9]"\nb.jpg,dog,\nc.jpg,cat,\n', "xmin=", PETS),
     "two labels": ("file,label,category\na.jpg,cat,pet\nb.jpg,dog,pet\nc.jpg,cat,pet\n", "label=label", PETS),
     "a number after a space": ("a.jpg cat 7\nb.jpg dog 8\nc.jpg cat 9\n", "label=2", PETS),
     "a word after a space": ("a.jpg cat web\nb.jpg dog web\nc.jpg cat own\n", "label=2", PETS),
     "labels parted by spaces": ("image,labels\na.jpg,cat\nb.jpg,dog\nc.jpg,cat dog\n", "labels=labels", SEVERAL),
     "labels parted by bars": ("image,tags\na.jpg,cat\nb.jpg,dog\nc.jpg,cat|dog\n", "labels=tags", SEVERAL),
-    "labels as lists": (
-        "image,label\na.jpg,['cat']\nb.jpg,['dog']\nc.jpg,\"['cat', 'dog']\"\n",
-        "labels=label",
-        SEVERAL,
-    ),
     "a name that is made of others": (
         "image,label\na.jpg,tiger\nb.jpg,shark\nc.jpg,tiger shark\n",
         "whole-label=label",
@@ -80,7 +82,7 @@ def test_a_doubt_is_refused_with_the_option_that_settles_it(name, path):
     tree(FLAT | {"list.csv": content})
     with pytest.raises(InputError) as refusal:
         labels(path)
-    assert option in [shlex.split(one)[0] for one in re.findall(r"--column (\S+)", str(refusal.value))]
+    assert option in [shlex.split(one)[0] for one in re.findall(r"--column ([^\s,]+)", str(refusal.value))]
     assert labels(path, column=[option]) == expected
 
 

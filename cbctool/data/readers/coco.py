@@ -67,7 +67,7 @@ def _objects(file: File, document: dict[str, Any], finder: Finder) -> list[Photo
         if not any(found.values()):
             return []
         files = {
-            key: one or File(str(finder.tree.root / (name := images[key]["file_name"])), name)
+            key: one or File(str(Path(file.path).parent / (name := images[key]["file_name"])), name)
             for key, one in found.items()
         }
         classes = {category["id"]: clean(category["name"]) for category in document["categories"]}

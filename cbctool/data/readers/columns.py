@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from cbctool.data.readers.doubts import column_option
-from cbctool.data.readers.labels import label_in, seems_several
+from cbctool.data.readers.labels import are_lists, label_in, seems_several
 from cbctool.data.readers.splits import split_in
 from cbctool.errors import InputError, listing
 from cbctool.option_groups.common import LABEL_ROLES
@@ -100,6 +100,8 @@ class Layout:
             self._assign("whole-label", self._headed("wholelabel"))
             if "whole-label" not in self.roles:
                 self._find_label(classes)
+        if "label" in self.roles and are_lists(self.values(self.roles["label"])):
+            self.roles["labels"] = self.roles.pop("label")
         if "label" in self.roles and (cell := seems_several(self.values(self.roles["label"]))):
             name = self.headings[self.roles.pop("label")]
             self.doubt = (
@@ -140,6 +142,10 @@ class Layout:
     def _repeats(self, at: int) -> bool:
         return len(self.values(at)) <= max(FEW_VALUES, len(self.rows) / 2)
 
+    def _may_be_classes(self, at: int) -> bool:
+        is_id = self.names[at].endswith("id") and len(self.values(at)) == len(self.rows)
+        return self._repeats(at) and not is_id and not NO_CLASS.fullmatch(self.names[at])
+
     def _find_label(self, classes: Collection[str]) -> None:
         """Of a class's number and its name, the name is taken."""
         others = self._others()
@@ -148,7 +154,7 @@ class Layout:
         if len(headed) == 2 and len(in_words) == 1 and len({len(self.values(i)) for i in headed}) == 1:
             headed = in_words
         of_classes = [i for i in others if self.values(i) <= {*classes} and not "".join(self.values(i)).isdecimal()]
-        alone = [i for i in others if len(others) == 1 and self._repeats(i) and not NO_CLASS.fullmatch(self.names[i])]
+        alone = [i for i in others if len(others) == 1 and self._may_be_classes(i)]
         if len(found := headed or of_classes or alone) == 1:
             self.roles["label"] = found[0]
         elif not found and len(others) > 1 and self.has_header and self._are_one_hot(others):
@@ -215,9 +221,11 @@ class Layout:
     def box(self) -> tuple[str, ...]:
         """The roles that give a box, if the table has boxes."""
         box = next((names for names in BOXES if {*names} <= self.roles.keys()), ())
-        if not box and any(map(OF_A_BOX.fullmatch, self.names)):
+        of_boxes = [heading for heading, name in zip(self.headings, self.names) if OF_A_BOX.fullmatch(name)]
+        if not box and of_boxes and self.named.get("xmin") != "":
             raise InputError(
-                f"{self.source}: a box needs the columns {' or '.join(map(','.join, BOXES[:3]))}; "
-                f"rename them, or pass {column_option('xmin', 'NAME')} and so on"
+                f"{self.source} has the column {listing(of_boxes)}, but a box needs the four columns "
+                f"{' or '.join(map(','.join, BOXES[:3]))}; write those, name them as in "
+                f"{column_option('xmin', 'NAME')}, or pass {column_option('xmin', '')} to go without boxes"
             )
-        return box
+        return () if self.named.get("xmin") == "" else box

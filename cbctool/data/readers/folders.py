@@ -13,7 +13,7 @@ from cbctool.data.conditions import is_condition
 from cbctool.data.photo import Photo
 from cbctool.data.readers.masks import OF_ANNOTATIONS, are_flat, beside_their_photos, with_masks
 from cbctool.data.readers.splits import USUAL, split_in, split_name, splits_of
-from cbctool.data.readers.tree import File, Tree, composed
+from cbctool.data.readers.tree import File, Tree, composed, is_photo, walk
 from cbctool.errors import InputError, listing
 from cbctool.runtime import archives
 from cbctool.runtime.progress import log
@@ -51,10 +51,13 @@ def _without_annotations(files: list[File], levels: Levels, depth: int = 0) -> I
     folders = _at(files, depth)
     is_class_level = levels[depth : depth + 1] == ("class",)
     has_masks = any(OF_PHOTOS.fullmatch(name) or is_condition(name) for name in folders) or _named_splits(folders)
-    others = [file for name, own in folders.items() if not OF_ANNOTATIONS.fullmatch(name) for file in own]
+    named = {name for name in folders if OF_ANNOTATIONS.fullmatch(re.split(r"[-_. ]", name)[-1])}
+    named |= set(filter(OF_ANNOTATIONS.fullmatch, folders))
+    others = [file for name, own in folders.items() if name not in named for file in own]
     yield from folders.pop("", [])
     for name, own in folders.items():
-        if is_class_level or not (OF_ANNOTATIONS.fullmatch(name) and (has_masks or are_flat(own, others))):
+        is_certain = has_masks and OF_ANNOTATIONS.fullmatch(name)
+        if is_class_level or not (is_certain or (name in named and are_flat(own, others))):
             yield from _without_annotations(own, levels, depth + 1)
 
 
@@ -93,7 +96,7 @@ def _wrapper(root: Path, folders: Folders, depth: int, may_have_splits: bool) ->
         return name
     first, inner = folders[name][0], _at(folders[name], depth + 1)
     above = first.folders[depth - 1] if depth else root.absolute().name
-    repeats = name in inner or (not may_have_splits and split_in(name) and split_in(name) == split_in(above))
+    repeats = name in inner or (not may_have_splits and (split_in(name) or name) == (split_in(above) or above))
     holds_photos = all(OF_PHOTOS.fullmatch(one) and "" not in _at(own, depth + 2) for one, own in inner.items())
     is_packed = "" not in inner and (name == above or (may_have_splits and archives.inside(first.path)))
     says_nothing = OF_PHOTOS.fullmatch(name) or repeats or holds_photos or is_packed
@@ -146,7 +149,10 @@ def _doubt(root: Path, files: list[File], levels: Levels) -> str | None:
             readings[option([*above, "class"])] = {*inner}
     if len(readings) == 1:
         return None
-    said = (f"{pattern} for {listing(sorted(names), 4)}" for pattern, names in readings.items())
+    said = [
+        f"{pattern} for {'the one class ' * (len(names) == 1)}{listing(sorted(names), 4)}"
+        for pattern, names in sorted(readings.items(), key=lambda reading: len(reading[1]) == 1)
+    ]
     return (
         f"more than one level of folders in {root} could be the classes; pass {', or '.join(said)}. Where another "
         "level holds one clip, patient or split a folder, say so too, as in class/group or split/class"
@@ -209,5 +215,6 @@ def report_empty_classes(tree: Tree, photos: list[Photo]) -> None:
     parents = sorted({folder[:-1] for folder in held if clean(folder[-1]) in labels})
     beside = ((*parent, entry.name) for parent in parents for entry in tree.root.joinpath(*parent).glob("[!._@$]*/"))
     empty = ["/".join(folder) for folder in beside if tuple(map(composed, folder)) not in held]
+    empty = [name for name in empty if not any(map(is_photo, walk(tree.root / name)))]  # such as masks
     if empty := sorted(name for name in empty if tree.root / name not in tree.drawn):
         log.warning(f"{tree.root}: {listing(empty)} holds no photo, and is not a class")

@@ -16,6 +16,11 @@ from cbctool.errors import InputError
 from cbctool.runtime.progress import log
 
 NOT_LABELS = re.compile(r"submission|readme|licen[cs]e", re.IGNORECASE)
+TRAIN_AND_VAL = re.compile(r"train[\W_]*val", re.IGNORECASE)
+
+
+def _split_of(file: File) -> str:
+    return "train" if TRAIN_AND_VAL.search(file.stem) and "test" not in file.stem.lower() else split_in(file.stem)
 
 
 class Tables:
@@ -27,11 +32,9 @@ class Tables:
         self.found: dict[File, Table] = {}
         self.faults: dict[File, InputError] = {}
         """Of those that cannot be read. A text file that is not named for a split may be anything, such as a log."""
-        for file in self.tree.with_suffix(".csv", ".tsv", ".txt"):
+        for file in self.tree.with_suffix(".csv", ".tsv", ".txt", ".jsonl"):
             is_of_one = finder.beside_a_photo(file) or (
-                file.suffix == ".txt"
-                and Path(file.path).parent in finder.annotation_folders
-                and not split_in(file.stem)
+                file.suffix == ".txt" and Path(file.path).parent in finder.annotation_folders and not _split_of(file)
             )
             of_one_class = "ImageSets" in file.folders and split_name(file.stem) not in USUAL
             if is_of_one or of_one_class or NOT_LABELS.search(file.stem):
@@ -50,7 +53,7 @@ class Tables:
     def rows(self, file: File, boxes: bool) -> list[Photo]:
         """Those without a split have the one that the file's name speaks of."""
         photos = self.found[file].photos(boxes)
-        return [replace(photo, split=photo.split or split_in(file.stem)) for photo in photos]
+        return [replace(photo, split=photo.split or _split_of(file)) for photo in photos]
 
     def _listed_splits(self) -> dict[str, str]:
         """Each photo's split by its path, from tables such as `train.txt` and `TestImages.csv`.
@@ -61,21 +64,24 @@ class Tables:
         for file, fault in self.faults.items():
             if split_name(file.stem) in USUAL:
                 raise fault
-        lists = [file for file in self.found if split_in(file.stem)]
-        lists = [file for file in lists if split_name(file.stem) == split_in(file.stem)] or lists
+        lists = [file for file in self.found if _split_of(file)]
+        lists = [file for file in lists if split_name(file.stem) == _split_of(file)] or lists
         lists = [file for file in lists if "Main" in file.folders] or lists
         sources: dict[str, File] = {}
-        for file in sorted(lists, key=lambda file: "trainval" in file.stem):
+        for file in sorted(lists, key=lambda file: bool(TRAIN_AND_VAL.search(file.stem))):
             table = self.found[file]
             at = table.layout.roles["path"]
             for photo in filter(None, (table.find(cells[at]) for _, cells in table.rows if at < len(cells))):
                 other = sources.setdefault(photo.path, file)
-                if split_in(other.stem) != split_in(file.stem) and "trainval" not in file.stem:
+                if _split_of(other) != _split_of(file) and not TRAIN_AND_VAL.search(file.stem):
                     shared = f"{other.name} and {file.name}, which share photos"
-                    log.warning(f"{self.tree.root}: taking no splits from {shared}")
+                    log.warning(f"{self.tree.root}: taking no splits from {shared}; keep one set of such lists")
                     return {}
-        splits = {path: split_in(file.stem) for path, file in sources.items()}
-        return splits if len({*splits.values()}) > 1 or len(splits) == len(self.tree.photos) else {}
+        splits = {path: _split_of(file) for path, file in sources.items()}
+        if len({*splits.values()}) > 1 or len(splits) in (0, len(self.tree.photos)):
+            return splits
+        log.warning(f"{self.tree.root}: taking no splits from {lists[0].name} alone; list the other photos too")
+        return {}
 
     def _column(self, role: str) -> dict[str, str]:
         """What the tables with such a column say of each photo, by its path."""

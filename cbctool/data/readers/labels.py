@@ -1,8 +1,10 @@
 """Whether the cells of a table's label column hold one class's name each, or several."""
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from cbctool.text import clean
 
@@ -16,23 +18,39 @@ def label_in(cell: str) -> str:
     return match[1] if (match := WITH_BOXES.fullmatch(label)) else label
 
 
+def _listed(cell: str) -> list[str] | None:
+    """The items of a list as JSON or Python writes it."""
+    with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+        if cell.startswith("[") and isinstance(items := ast.literal_eval(cell), list):
+            return [clean(str(item)) for item in items]
+    return None
+
+
+def are_lists(cells: Collection[str]) -> bool:
+    """Whether it is certain that they hold several labels."""
+    return bool(cells) and all(_listed(cell) is not None for cell in cells)
+
+
 def parting_of(cells: Collection[str]) -> re.Pattern[str]:
     """What would part several labels in these cells: a mark if any has one, else a space."""
     marks, spaces = PARTINGS
-    return marks if any(marks.search(cell) or cell.startswith("[") for cell in cells) else spaces
+    return marks if any(marks.search(cell) for cell in cells) else spaces
 
 
 def labels_in(cell: str, parting: re.Pattern[str]) -> list[str]:
     """`bus car`, `bus;car` and `['bus', 'car']` all give two."""
-    return list(dict.fromkeys(filter(None, (part.strip("[]'\" ") for part in parting.split(cell)))))
+    parts = _listed(cell)
+    return list(dict.fromkeys(filter(None, parting.split(cell.strip("[]")) if parts is None else parts)))
 
 
 def seems_several(cells: Collection[str]) -> str | None:
     """One of some distinct cells that seems to hold several labels, if most of those with several parts do.
 
-    Its parts all come up in other cells, and one of them alone. Where none is ever alone, the sign is that cells of
-    different lengths are made from fewer parts than there are cells.
+    A bar or a semicolon is sign enough. Else its parts all come up in other cells, and one of them alone. Where none
+    is ever alone, the sign is that cells of different lengths are made from fewer parts than there are cells.
     """
+    if marked := sorted(cell for cell in cells if "|" in cell or ";" in cell):
+        return marked[0]
     parting = parting_of(cells)
     parts = {cell: labels_in(cell, parting) for cell in sorted(cells)}
     uses = Counter(part for own in parts.values() for part in own)

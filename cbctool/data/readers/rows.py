@@ -1,17 +1,19 @@
-"""A text table's header and rows, and the column that names the photos."""
+"""A table's header and rows, and the column that names the photos."""
 
+import json
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from cbctool.data.decoding import SUFFIXES
 from cbctool.data.readers.columns import ALIASES, column, position_of
 from cbctool.data.readers.doubts import column_option
 from cbctool.data.readers.splits import USUAL, split_name
 from cbctool.data.readers.tree import File
-from cbctool.errors import InputError
+from cbctool.errors import InputError, cause
 from cbctool.runtime.files import StrPath
-from cbctool.text import Rows, read_rows
+from cbctool.text import Rows, read_rows, read_text
 
 Find = Callable[[str], File | None]
 """From a name in a table to its photo."""
@@ -75,8 +77,33 @@ def _header_row(rows: Rows, find: Find, named: Mapping[str, str]) -> int | None:
     return None
 
 
+def cell_of(value: Any) -> str:
+    """A value of JSON or Parquet as a table's text. What is nested says nothing."""
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False) if all(isinstance(one, str | int) for one in value) else ""
+    return "" if value is None or isinstance(value, dict | bytes) else str(value)
+
+
+def tabled(records: Sequence[tuple[int, Mapping[str, str]]]) -> tuple[list[str], Rows]:
+    """Numbered records as rows, under all of their keys."""
+    header = list(dict.fromkeys(key for _, record in records for key in record))
+    return header, [(line, [record.get(key, "") for key in header]) for line, record in records]
+
+
+def _json_lines(path: StrPath) -> tuple[list[str], Rows]:
+    records = []
+    for line, text in enumerate(read_text(path).split("\n"), 1):
+        try:
+            records += [(line, {key: cell_of(one) for key, one in json.loads(text).items()})] if text.strip() else []
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise InputError(f"{path}, line {line} is not a JSON object ({cause(error)}); correct it") from error
+    return tabled(records)
+
+
 def header_and_rows(path: StrPath, find: Find, named: Mapping[str, str]) -> tuple[list[str] | None, Rows]:
     """Titles above the header, and repeats of it, are left out."""
+    if os.fspath(path).lower().endswith(".jsonl"):
+        return _json_lines(path)
     rows = read_rows(path)
     if all(len(cells) == 1 for _, cells in rows):
         rows = _spaced(rows, find, named)

@@ -14,7 +14,7 @@ from typing import Any
 from cbctool.data.photo import Photo
 from cbctool.data.readers.columns import position_of
 from cbctool.data.readers.doubts import column_option
-from cbctool.data.readers.rows import named_like_a_photo
+from cbctool.data.readers.rows import cell_of, named_like_a_photo, tabled
 from cbctool.data.readers.splits import split_in
 from cbctool.data.readers.table import Table, photos_of
 from cbctool.data.readers.tree import File, composed, is_clutter, is_photo, walk
@@ -78,12 +78,6 @@ def split_of(file: File) -> str:
     return next(filter(None, map(split_in, reversed(ENDING.sub("", file.name).split("/")))), "")
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, list):
-        return ";".join(map(_cell, value))
-    return "" if value is None or isinstance(value, dict | bytes) else str(value)
-
-
 def _image_field(source: str, fields: Sequence[str], named: Mapping[str, str]) -> str:
     at = position_of(named.get("path", ""), list(fields), 0)
     if at is None and (len(fields) > 1 or named.get("path")):
@@ -97,7 +91,7 @@ def _sample(path: str, members: dict[str, str]) -> Record:
     record = {}
     try:
         if "json" in members and isinstance(document := json.loads(read_text(f"{path}/{members['json']}")), dict):
-            record = {key: _cell(value) for key, value in document.items()}
+            record = {key: cell_of(value) for key, value in document.items()}
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path}/{members['json']} is not valid JSON ({cause(error)}); make the shard again"
@@ -163,7 +157,7 @@ def _parquet_records(file: File, named: Mapping[str, str]) -> list[Record]:
     records = []
     for number, row in enumerate(rows):
         own_name = os.path.basename(((row.get(image) or {}).get("path") or "").replace("\\", "/"))
-        cells = {name: _cell(_named(row[name], classes[name])) for name in plain}
+        cells = {name: cell_of(_named(row[name], classes[name])) for name in plain}
         records.append(cells | {"": f"{image}/{number}/{own_name}".rstrip("/")})
     return records
 
@@ -176,11 +170,10 @@ def read(source: str, files: Sequence[File], named: Mapping[str, str], has_split
         for record in (_parquet_records if ending_of(file.path) == "parquet" else _tar_records)(file, named):
             name = f"{file.name}/{composed(record[''])}"
             found[name] = File(f"{file.path}/{record['']}", name), split_of(file) if has_splits else ""
-            records.append(record | {"": name})
+            records.append({"": ""} | record | {"": name})
     if not records:
         return []
-    headings = list(dict.fromkeys(["", *(heading for record in records for heading in record)]))
-    rows = [(line, [record.get(heading, "") for heading in headings]) for line, record in enumerate(records, 1)]
+    headings, rows = tabled(list(enumerate(records, 1)))
     others = {role: name for role, name in named.items() if role != "path"}
     table = Table(
         source, ["photo", *headings[1:]], rows, 0, lambda name: found[name][0] if name in found else None, others

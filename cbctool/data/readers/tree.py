@@ -16,7 +16,7 @@ from cbctool.runtime import archives
 from cbctool.runtime.progress import log
 
 CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db", "desktop.ini"}
-TEXT = {".txt", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".names", ".labels", ".md", ".cls"}
+TEXT = {".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".names", ".labels", ".md", ".cls"}
 RAW = {".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".rw2", ".raf", ".pef"}
 """Cameras' raw files. Many pass for TIFFs, of which Pillow would read the thumbnail."""
 OWN_PICTURE = re.compile(r".*-[0-9a-f]{8}(?:-objects|((?:-.*)?-(?:mask|regions)))?\.png")
