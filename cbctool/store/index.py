@@ -118,6 +118,12 @@ class Index:
         if (groups := len(np.unique(numbers))) < len(self):
             near = f"; {near_copies} are near copies by their features" * (near_copies > 0)
             log.info(f"{source}: {len(self)} images are in {groups} groups, each of which is held out as one{near}")
+        of_class = np.unique(np.column_stack([self.labels, numbers]), axis=0)[:, 0]
+        images, own_groups = (
+            np.bincount(one + 1, minlength=len(self.classes) + 1)[1:] for one in (self.labels, of_class)
+        )
+        if lone := [self.classes[label] for label in np.flatnonzero((images > 1) & (own_groups == 1))]:
+            log.warning(f"all images of {listing(lone)} are in one group, so none can be held out; add other groups")
         if one_scene:
             log.warning(
                 f"the images of {listing(self.classes[self.labels[row]] for row in one_scene)} are all nearly alike. "

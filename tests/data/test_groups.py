@@ -176,3 +176,12 @@ def test_split_goes_on_without_the_default_backbones_weights(project, monkeypatc
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "nowhere")
     result = project("split train")
     assert "may be parted" in result.err and result.out == project("split train --backbone pixels").out
+
+
+def test_a_class_of_one_group_is_trained_on_and_named(project):
+    Path("list.csv").write_text(
+        "path,label,group\n"
+        + "".join(f"{one},{one.parent.name},{one.parent.name}\n" for one in Path("test").glob("*/*"))
+    )
+    said = project("train list.csv --backbone pixels --size 64 -o m.h5").err
+    assert "sandal, sneaker, trousers are in one group" in said and "nothing was held out" in said
