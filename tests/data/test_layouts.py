@@ -208,6 +208,10 @@ LAYOUTS = {
         | {"l.csv": "file,label\na.jpg,cat\nb.jpg,dog\n", "train_val_list.txt": "a.jpg\n", "test_list.txt": "b.jpg\n"},
         [("train", "cat"), ("test", "dog")],
     ),
+    "a lone list of test photos": (
+        photos(*(f"{label}/{split}1.jpg" for split, label in SPLIT_PETS)) | {"test.txt": "cat/test1\ndog/test1\n"},
+        SPLIT_PETS,
+    ),
     "JSON lines in each split": (
         photos("train/a.jpg", "test/a.jpg")
         | {f"{split}/metadata.jsonl": '{"file_name": "a.jpg", "label": "cat"}\n' for split in ("train", "test")},

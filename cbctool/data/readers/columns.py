@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 
 from cbctool.data.readers.doubts import column_option
 from cbctool.data.readers.labels import are_lists, label_in, seems_several
@@ -91,6 +91,8 @@ class Layout:
         self.doubt: str | None = None
         """Why the classes are not certain, with the options that would settle it."""
         self.remark: str | None = None
+        """Why columns of ones and zeros are not one-hot."""
+        self.values = cache(self._values)
         for role in ("group", "condition", "mask", *CORNERS, *CENTRED):
             self._assign(role, self._headed(role))
         if self._headed("x") and self._headed("y"):
@@ -109,7 +111,7 @@ class Layout:
                 f"{column_option('whole-label', name)} if it is one class's name"
             )
 
-    def values(self, at: int) -> set[str]:
+    def _values(self, at: int) -> set[str]:
         """The distinct cells of a column, as labels."""
         return {label_in(cell) for cell in {row[at] for row in self.rows if at < len(row)}} - {""}
 

@@ -59,7 +59,8 @@ class Tables:
         """Each photo's split by its path, from tables such as `train.txt` and `TestImages.csv`.
 
         Those that are called exactly so come first, and of VOC's sets those in `Main`. `trainval` only counts where
-        neither `train` nor `val` names the photo. One list of some photos makes no splits.
+        neither `train` nor `val` names the photo. Beside a lone `test.txt` or `val.txt`, the other photos are for
+        training. Any other list of only some photos makes no splits.
         """
         for file, fault in self.faults.items():
             if split_name(file.stem) in USUAL:
@@ -80,6 +81,8 @@ class Tables:
         splits = {path: _split_of(file) for path, file in sources.items()}
         if len({*splits.values()}) > 1 or len(splits) in (0, len(self.tree.photos)):
             return splits
+        if all(split_name(file.stem) in ("val", "test") for file in lists):
+            return {photo.path: "train" for photo in self.tree.photos} | splits
         log.warning(f"{self.tree.root}: taking no splits from {lists[0].name} alone; list the other photos too")
         return {}
 
@@ -111,16 +114,14 @@ class Tables:
             is_open = photo.split in ("", "train") or "split" in self.named
             return splits.get(photo.path, photo.split or "unlisted") if splits and is_open else photo.split
 
-        return (
-            [
-                replace(
-                    photo,
-                    split=split_of(photo),
-                    group=photo.group or groups.get(photo.path, ""),
-                    condition=photo.condition or conditions.get(photo.path, ""),
-                )
-                for photo in photos
-            ]
-            if groups or conditions or splits
-            else photos
-        )
+        if not (groups or conditions or splits):
+            return photos
+        return [
+            replace(
+                photo,
+                split=split_of(photo),
+                group=photo.group or groups.get(photo.path, ""),
+                condition=photo.condition or conditions.get(photo.path, ""),
+            )
+            for photo in photos
+        ]
