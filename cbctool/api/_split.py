@@ -76,7 +76,7 @@ def split(
     reading: Reading = Reading(),
     compute: Compute = Compute(),
 ) -> None:
-    """Write a CSV list that puts the share `test` of each class's groups in the test split.
+    """Write a CSV list that puts the share `test` of each class in the test split.
 
     Images of one group stay on one side. Near copies are found by their features, which are extracted unless `images`
     names them too. Paths are relative to the list's folder.

@@ -155,3 +155,16 @@ def test_a_doubt_in_one_splits_table_is_not_hidden_by_anothers():
     )
     with pytest.raises(InputError, match="may be several labels"):
         reading()
+
+
+@pytest.mark.parametrize(
+    ("tables", "words"),
+    [
+        ({"l.csv": "path,label,split\ncat/a.jpg,cat,test\ndog/b.jpg,dog,\n"}, "line 3: the split is empty"),
+        ({f"{s}.csv": f"path,split\ncat/a.jpg,{s}\n" for s in ("first", "second")}, "differ on the split"),
+    ],
+)
+def test_splits_that_cannot_be_read_stop_training_on_class_folders_but_not_predicting(project, tables, words):
+    tree(photos("cat/a.jpg", "dog/b.jpg") | tables)
+    assert words in project("train set -o m.h5", status=1).error
+    assert len(project("predict set -m cbc.h5 --json").json) == 2

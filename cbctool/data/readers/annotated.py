@@ -118,6 +118,8 @@ class Sources:
             try:
                 said[file] = _labels_of(self.tables.rows(file, boxes=False))
             except InputError as error:
+                if self.tables.found[file].layout.roles.keys() & {"split", "group"}:  # going without those would leak
+                    raise self._unclear(str(error)) from error
                 self.tables.faults[file] = error
                 del self.tables.found[file]
         return {file: labels for file, labels in said.items() if labels}
@@ -231,7 +233,11 @@ class Sources:
             )
         else:
             takes_boxes = covered or len(classes) < 2 or not named & classes
-        return self.tables.completed(self._with_boxes(objects) if objects and takes_boxes else self._without_boxes())
+        photos = self._with_boxes(objects) if objects and takes_boxes else self._without_boxes()
+        try:
+            return self.tables.completed(photos)
+        except InputError as error:
+            raise self._unclear(str(error)) from error
 
 
 def read(tree: Tree, reading: Reading) -> list[Photo]:
