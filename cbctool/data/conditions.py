@@ -1,4 +1,4 @@
-"""The names of occlusion conditions: `L0`, `L1-white` to `L3-object`, or a bare level."""
+"""The names of occlusion conditions: `L0`, `L1-white` to `L3-leaves`, or a bare level."""
 
 import re
 from typing import get_args
@@ -6,10 +6,12 @@ from typing import get_args
 from cbctool.option_groups.common import Kind
 
 KINDS: tuple[str, ...] = get_args(Kind)
+GRID_KINDS = KINDS[:4]
+"""Those of Kortylewski et al.'s tables."""
 BANDS = {"L1": (0.2, 0.4), "L2": (0.4, 0.6), "L3": (0.6, 0.8)}
 """The share of the object that each level hides, from the first number up to but not including the second."""
 CLEAN = "L0"
-GRID = [CLEAN, *(f"{level}-{kind}" for level in BANDS for kind in KINDS)]
+GRID = [CLEAN, *(f"{level}-{kind}" for level in BANDS for kind in GRID_KINDS)]
 
 
 def is_condition(name: str) -> bool:

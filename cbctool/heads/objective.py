@@ -57,6 +57,11 @@ class Objective(nn.Module):
         """Each image's loss, (B,)."""
         return F.cross_entropy(self.head(maps).scores, labels, reduction="none")
 
+    def of_rows(self, rows: np.ndarray, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
+        """`forward`, unless the loss needs to know which of the source's rows the batch holds."""
+        losses: Tensor = self(maps, labels, randoms)
+        return losses
+
     def drift(self, name: str) -> Tensor:
         """The squared distance of a parameter's rows from their start, as a mean over the rows."""
         moved = torch.atleast_2d(self.head.get_parameter(name) - self.start[name])

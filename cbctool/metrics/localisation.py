@@ -6,8 +6,8 @@ BINS = 1 << 16
 CURVE_POINTS = 200
 
 
-def occluded_cells(masks: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The cells of a lattice that are more than half hidden. (B, rows, columns) bool -> (B, H, W) bool."""
+def hidden_shares(masks: np.ndarray, height: int, width: int) -> np.ndarray:
+    """How much of each cell of a lattice is hidden. (B, rows, columns) bool -> (B, H, W)."""
 
     def overlap(cells: int, pixels: int) -> np.ndarray:
         """(cells, pixels), in whole units of 1 / cells of a pixel, so that exactly half stays exactly half."""
@@ -15,7 +15,13 @@ def occluded_cells(masks: np.ndarray, height: int, width: int) -> np.ndarray:
         return np.diff(edges, axis=0).astype(np.float64)
 
     _, rows, columns = masks.shape
-    return overlap(height, rows) @ masks @ overlap(width, columns).T > rows * columns / 2
+    shares: np.ndarray = overlap(height, rows) @ masks @ overlap(width, columns).T / (rows * columns)
+    return shares
+
+
+def occluded_cells(masks: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The cells that are more than half hidden. (B, rows, columns) bool -> (B, H, W) bool."""
+    return hidden_shares(masks, height, width) > 0.5
 
 
 class Roc:

@@ -12,7 +12,7 @@ DEFAULT_BACKBONE = "dinov2-reg"
 DEFAULT_SIZE = 224
 DEFAULT_THRESHOLD = 0.8
 DEFAULT_MIN_PROBABILITY = 0.1
-Kind = Literal["white", "noise", "texture", "object"]
+Kind = Literal["white", "noise", "texture", "object", "fence", "leaves"]
 Level = Literal["L0", "L1", "L2", "L3"]
 Precision = Literal["auto", "float32", "int8"]
 PlotFormat = Literal["png", "svg", "pdf"]
@@ -172,18 +172,25 @@ class LoopOptions(Options):
     augment: Literal["cutout", "cutpaste"] | None = option(
         None, "Hide rectangles behind the mean colour, or behind patches of other training images. Needs images."
     )
+    occluders: Path | None = option(
+        None,
+        "Also train on views of the images behind these photos or cut-outs of other things. Needs images.",
+        metavar="DIR",
+    )
     weight_decay: float = option(1e-4, "g1: the weight of the squared distance of the weights from their start.", 0)
 
     def check(self) -> None:
         if not self.finetune:
             self.refuse("backbone_rate", needs="with --finetune")
+        if self.occluders and (self.finetune or self.augment):
+            raise UsageError("--occluders stores its views' features, so it cannot go with --finetune or --augment")
 
 
 @dataclass(frozen=True)
 class OcclusionOptions(Options):
     """Which conditions to make, and from what."""
 
-    kind: list[Kind] = option([], "An occluder kind; repeat it for several. Default: all that can be made.")
+    kind: list[Kind] = option([], "An occluder kind; repeat it for several. Default: white, noise, texture and object.")
     level: list[Level] = option([], "A level; repeat it for several. Default: L0 to L3.")
     occluders: Path | None = option(None, "Transparent PNGs, or a VOC or COCO set with segmentations.", metavar="DIR")
     textures: Path | None = option(None, "Texture photos. Default: generated textures.", metavar="DIR")

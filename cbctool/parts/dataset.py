@@ -104,6 +104,22 @@ class FeatureDataset(ABC):
         """The share of each cell that an image's box or silhouette covers, (N, S, S) on the CPU; all 0 if unknown."""
         return torch.zeros(len(self), 1, 1)
 
+    def views(self) -> Self:
+        """The occluded views of these images, of which there are none without --occluders."""
+        return self.subset(slice(0))
+
+    def with_views(self) -> Self:
+        """The images, and then their `views`."""
+        return self
+
+    def originals(self) -> Self:
+        """For each view, the image that it shows."""
+        return self
+
+    def hidden_maps(self) -> Tensor:
+        """For each view, the share of each cell of the deepest layer that is hidden. (N, H, W) on the CPU."""
+        return torch.zeros(len(self), *self.shapes[-1][:2])
+
     def outlined(self) -> Self:
         """The images whose box or silhouette leaves some of them out."""
         maps = (self.subset(batch).object_maps().flatten(1) for batch in self.batches())

@@ -62,6 +62,12 @@ class Fitting:
     """A CompNet's class gets another viewpoint only if that adds this much log-likelihood a position."""
     viewpoint_images: int = 12
     """It also needs this many images for each."""
+    kappa: float = 12.0
+    """The concentration of the segmenter's concepts."""
+    doubt: float = 0.3
+    """The segmenter divides its scores by the best one plus this, so that a few cells never make it sure."""
+    cell_weight: float = 4.0
+    """The weight of the segmenter's loss on cells, beside that on the class."""
     inverse_ridge: float = 200.0
     """The linear head's C in scikit-learn, for vectors of unit length."""
     sharpness: float = 20.0

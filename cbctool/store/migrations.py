@@ -78,7 +78,7 @@ def model_from_version_2(head: str, settings: Meta, made_by: list[Meta], finder:
             finding["log_odds"][0] -= 6.5 * (0.85 - 0.4)
         settings["tuning"] = {"reading": {"reach": 0.16}, "finding": finding}
     if head == "compnet":
-        settings["layers"] = [layer | {"active": 2} for layer in settings["layers"]]
+        settings["layers"] = [layer | {"active": 2, "smooths_scores": True} for layer in settings["layers"]]
     if finder:
         finder["extent"] = np.where(finder["self_cropped"], 1, finder["extent"]).clip(0, 0.9)
     for options in (entry["options"] for entry in made_by):

@@ -122,8 +122,10 @@ class Training:
 
     def _trainer(self, head: Head, context: FitContext, data: FeatureDataset) -> Trainer:
         objective, epochs = head.objective(context), self.options.epochs
-        epochs = usual_epochs(objective.duration, self.images, self.batch_size) if epochs is None else epochs
-        return Trainer(objective, data, self.options, epochs, self.batch_size, context.seed)
+        epochs = (
+            usual_epochs(objective.duration, self.images.with_views(), self.batch_size) if epochs is None else epochs
+        )
+        return Trainer(objective, data.with_views(), self.options, epochs, self.batch_size, context.seed)
 
     def _resume(self, trainers: list[Trainer], epoch: int, run: str) -> None:
         if self.saved_trainers:

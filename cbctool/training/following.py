@@ -21,7 +21,7 @@ from cbctool.training.plan import Plan
 
 FITTING_STEPS = ("learn-vcs", "fit-em", "train")
 MAX_REMOVED = 3 / 4  # of any class's object
-UNRECORDED_PATHS = ("background",)
+UNRECORDED_PATHS = ("background", "occluders")
 
 
 def _require_some_object(
@@ -84,7 +84,7 @@ class Followed:
             if HEADS[loop.head].load().parts_wanted(head_options):
                 raise UsageError("--components only applies without --like, which keeps that model's parts")
         for name in UNRECORDED_PATHS:
-            if recorded.get(name) and not any(getattr(group, name, None) for group in head_options):
+            if recorded.get(name) and not any(getattr(group, name, None) for group in (loop, *head_options)):
                 log.warning(f"going without the {flag(name)} of {self.path}; `train --like` takes that option")
         if is_finetuned(self.record) and not loop.finetune:
             log.warning(

@@ -75,7 +75,8 @@ class Trainer:
         total = torch.zeros((), device=data.device)
         for batch, own in zip(track(batches, f"Epoch {epoch}", self.steps), pieces):
             for piece in own:
-                losses = self.objective(next(maps), data.labels_of(piece), self._randoms(epoch, data.rows[piece]))
+                rows = data.rows[piece]
+                losses = self.objective.of_rows(rows, next(maps), data.labels_of(piece), self._randoms(epoch, rows))
                 loss = losses @ to_device(self.image_weights[piece], data.device) / len(batch)
                 loss.backward()
                 total += loss.detach()

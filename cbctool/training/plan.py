@@ -12,8 +12,9 @@ import torch
 from cbctool.backbones.matching import require_whole
 from cbctool.backbones.presets import PIXELS_BACKBONE
 from cbctool.classifier import load_head
-from cbctool.data.images import Selection, require_images
-from cbctool.errors import UsageError
+from cbctool.data.images import Images, Selection, require_images
+from cbctool.data.inputs import open_images
+from cbctool.errors import InputError, UsageError, listing
 from cbctool.heads.base import FitContext, Head
 from cbctool.heads.registry import HEADS
 from cbctool.option_groups.base import Options
@@ -30,6 +31,7 @@ from cbctool.training.datasets import BackboneFeatures
 from cbctool.training.finishing import continued, finished, with_outcome
 from cbctool.training.fitting import Outcome, Training
 from cbctool.training.folds import held_out_folds
+from cbctool.training.occluded import with_views
 from cbctool.training.workspace import Workspace, workspace
 
 
@@ -62,7 +64,7 @@ class Plan:
 
     def paths(self) -> list[Path]:
         """The files and folders that its options name."""
-        return [path for group in (*self.head_options, self.extraction) for path in group.paths()]
+        return [path for group in (self.loop, *self.head_options, self.extraction) for path in group.paths()]
 
     def step(self, **more: Any) -> dict[str, Any]:
         """Its entry in a model's `made_by`."""
@@ -76,6 +78,11 @@ class Plan:
         data.index.require_labels(data.label)
         if needs_images := loop.finetune or loop.augment is not None:
             require_images(data, "--finetune" if loop.finetune else "--augment")
+        occluders = None
+        if loop.occluders:
+            require_images(data, "--occluders")
+            occluders = open_images(loop.occluders, Reading(skip_bad=self.reading.skip_bad), "--occluders")
+            occluders.inspect()
         needed = require_whole(same_space_as.specs()[0], self.extraction) if same_space_as else None
         compute = replace(self.compute, batch_size=None)  # --batch-size is the step's
         with workspace(self.extraction, self.reading, compute) as work:
@@ -83,7 +90,7 @@ class Plan:
             prepared = work.prepare(data, needed, one_layer=one_layer, class_token=token, keep_images=needs_images)
             if loop.finetune and prepared.spec.backbone == PIXELS_BACKBONE:
                 raise UsageError("--backbone pixels has no weights to fine-tune; leave out --finetune")
-            yield Run(self, data, work, prepared)
+            yield Run(self, data, work, prepared, occluders)
 
 
 @dataclass(frozen=True)
@@ -94,11 +101,18 @@ class Run:
     source: Selection
     work: Workspace
     prepared: TrainingData
+    occluders: Images | None
 
     def context(self, record: ModelRecord) -> FitContext:
         """What the head of `record` is fitted from."""
-        plan = self.plan
-        return self.work.context(self.prepared, plan.kind, [plan.loop, *plan.head_options], plan.looking.look, record)
+        plan, prepared = self.plan, self.prepared
+        context = self.work.context(prepared, plan.kind, [plan.loop, *plan.head_options], plan.looking.look, record)
+        if self.occluders is None:
+            return context
+        if lacking := [name for name in record.classes if name not in prepared.index.present()]:
+            raise InputError(f"--occluders needs images of all of the model's classes; add some of {listing(lacking)}")
+        record.made_by[-1]["occluded_by"] = [self.occluders.portable_identity()]
+        return replace(context, data=with_views(context.data, prepared, self.occluders, self.work))
 
     @torch.no_grad()
     def new_head(self, context: FitContext) -> Head:

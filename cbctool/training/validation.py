@@ -24,7 +24,7 @@ class Check(NamedTuple):
     labels: np.ndarray  # (N,)
     groups: np.ndarray  # (N,)
     scores: Tensor  # (N, C)
-    occluded_scores: Tensor | None  # (N, C)
+    occluded: tuple[Tensor, np.ndarray] | None  # the scores (V, C) and labels of occluded views
     part_terms: Tensor  # (N, K), where K is 0 if the head does not say what its parts add
     owners: Tensor  # (K,)
 
@@ -49,15 +49,18 @@ def _scores_and_terms(head: Head, data: FeatureDataset) -> tuple[Tensor, Tensor]
     return torch.cat(scores), torch.cat(terms)
 
 
-def _occluded_scores(objective: Objective, data: FeatureDataset) -> Tensor | None:
-    """Each image's view is the same in every epoch."""
+def _occluded(objective: Objective, data: FeatureDataset) -> tuple[Tensor, np.ndarray] | None:
+    """Of the stored views, or else of those that the objective makes. They are the same in every epoch."""
+    if len(stored := data.views()):
+        stored = stored.sample(len(data), np.random.default_rng(0))
+        return _scores_and_terms(objective.head, stored)[0], stored.labels
     scores = []
     for batch, (maps, _) in zip(data.batches(), data):
         views = objective.occluded_views(maps, [np.random.default_rng(row) for row in data.rows[batch]])
         if views is None:
             return None
         scores.append(objective.head(views).scores.cpu())
-    return torch.cat(scores)
+    return torch.cat(scores), data.labels
 
 
 @torch.no_grad()
@@ -66,7 +69,7 @@ def check(head: Head, data: FeatureDataset, objective: Objective | None = None) 
     scores, terms = _scores_and_terms(head, data)
     if not scores.isfinite().all():
         raise InputError(DIVERGED)
-    occluded = _occluded_scores(objective, data) if objective else None
+    occluded = _occluded(objective, data) if objective else None
     owners = head.object_model.owners.cpu() if terms.shape[1] else torch.zeros(0, dtype=torch.int64)
     return Check(data.rows, data.labels, data.groups, scores, occluded, terms, owners)
 
@@ -83,8 +86,9 @@ def pool(checks: Sequence[Check]) -> Pooled:
     labels = np.concatenate([one.labels for one in checks])
     scores = torch.cat([one.scores for one in checks])
     temperature, loss = calibrate(scores, labels)
-    if occluded := [one.occluded_scores for one in checks if one.occluded_scores is not None]:
-        loss = (loss + calibrate(torch.cat(occluded), labels)[1]) / 2
+    if occluded := [one.occluded for one in checks if one.occluded]:
+        of_views, their_labels = zip(*occluded)
+        loss = (loss + calibrate(torch.cat(of_views), np.concatenate(their_labels))[1]) / 2
     is_right = scores.argmax(1).numpy() == labels
     accuracy = balanced_accuracy(is_right, labels)
     rows = torch.from_numpy(np.concatenate([one.rows for one in checks]))

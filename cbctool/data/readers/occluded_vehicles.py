@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from cbctool.data.conditions import CLEAN, KINDS
+from cbctool.data.conditions import CLEAN, GRID_KINDS
 from cbctool.data.photo import Photo
 from cbctool.runtime.archives import is_file, is_folder, names_in
 from cbctool.text import read_text
@@ -39,7 +39,7 @@ def _pascal_class(root: Path, label: str) -> Iterator[Photo]:
         for key in dict.fromkeys(key[:-2] for key in keys):
             yield photo(f"{label}LEVELZERO/{key}.JPEG", "test", CLEAN)
     for word, level in LEVELS.items():
-        for kind in KINDS:
+        for kind in GRID_KINDS:
             stem = f"{label}LEVEL{word}"
             folder = stem if kind == "object" else f"{stem}_{kind}"
             masks = root / (f"{stem}_mask_object" if kind == "object" else f"{stem}_mask")

@@ -126,10 +126,10 @@ class Cbc(Head):
             self.thresholds[owners == label] = found_level(own, torch.zeros_like(own[0]))
 
     def is_final(self, context: FitContext) -> bool:
-        """On an object, steps would learn what is left of its surroundings. Options for training ask for them."""
+        """On an object, steps would learn what is left of its surroundings. Views and training options ask for them."""
         options = context.options(CbcOptions)
         is_untrained = options == CbcOptions(components=options.components, softness=options.softness)
-        return is_untrained and self.object_model.foreground.has_background
+        return is_untrained and self.object_model.foreground.has_background and not len(context.data.views())
 
     def objective(self, context: FitContext) -> CbcObjective:
         return CbcObjective(self, context)

@@ -122,6 +122,7 @@ def fit_layer(
         "active": FITTING.active,
         "rho": options.rho,
         "coherence": options.coherence,
+        "smooths_scores": False,
         "emphasis": options.emphasis,
         "contrast": options.contrast,
         "best_share": BEST_SHARE,

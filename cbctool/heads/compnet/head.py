@@ -1,28 +1,42 @@
 """The compositional network as a head: a model a layer, with their class scores added."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, PartStatistics, Region
+from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, Part, PartStatistics, Region
 from cbctool.heads.compnet.attribution import concept_parts, enlarged, object_parts
 from cbctool.heads.compnet.concepts import Concepts, learn_concepts, start
 from cbctool.heads.compnet.fitting import MAX_MEASURED, fit_layer
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
-from cbctool.heads.compnet.objective import CompNetObjective
+from cbctool.heads.compnet.objective import CompNetObjective, SegmenterObjective
 from cbctool.heads.compnet.options import ConceptOptions, EmOptions
 from cbctool.heads.compnet.scoring import lead, position_terms, trust_in_parts, worth
+from cbctool.heads.compnet.segmenter import Segmentation, Segmenter
 from cbctool.heads.compnet.usage import concept_usage
+from cbctool.heads.objective import Objective
 from cbctool.parts.dataset import FeatureDataset, Maps
 from cbctool.parts.detection import detect_pooled, pooled_cosines
 from cbctool.parts.lattice import cell_boxes, finest, resampled
 from cbctool.parts.objects import within
 from cbctool.parts.settings import FITTING
 from cbctool.runtime.progress import log
+
+
+class Outputs(NamedTuple):
+    """What a CompNet makes of a batch, apart from its parts."""
+
+    layers: list[LayerOutput]
+    segmentation: Segmentation | None
+
+    def images(self, which: slice) -> "Outputs":
+        """Of some of the images."""
+        segmentation = self.segmentation and Segmentation(*(one[which] for one in self.segmentation))
+        return Outputs([layer.images(which) for layer in self.layers], segmentation)
 
 
 class CompNet(Head):
@@ -42,7 +56,14 @@ class CompNet(Head):
         self.register_buffer("level", state["level"])  # (1,) taken off the occlusion map
         self.components = nn.Parameter(state["components"]) if "components" in state else None  # (K, D)
         if self.components is not None:
-            self.register_buffer("scale", state["scale"])  # (1,) from the mixtures' scores to the parts'
+            self.register_buffer("scale", state["scale"])  # (1,) from the scores under occlusion to the parts'
+        stored = within(state, "segmenter.")
+        self.segmenter = Segmenter(settings["segmenter"], stored) if stored else None
+
+    def with_segmenter(self, segmenter: Segmenter | None) -> None:
+        """From now on let this one classify what is hidden, or else the mixtures."""
+        self.segmenter = segmenter
+        self.settings = self.settings | {"segmenter": segmenter and segmenter.settings}
 
     @property
     def reads_object_alone(self) -> bool:
@@ -102,10 +123,18 @@ class CompNet(Head):
         """The maps that the mixtures read."""
         return self.object_model.cleaned(maps) if self.settings.get("reads_object") else maps
 
-    def _outputs(self, maps: Maps) -> tuple[list[LayerOutput], Tensor]:
-        """What each layer's mixtures make of a batch, and the sum of their scores (B, C)."""
-        outputs = [LayerOutput(model, one) for model, one in zip(self.models, self.cleaned(maps))]
-        return outputs, torch.stack([output.scores for output in outputs]).sum(0)
+    def segmented(self, maps: Maps) -> Segmentation:
+        """Views have taught the segmenter what surroundings add, so its maps are cleaned only of removed things."""
+        assert self.segmenter is not None
+        return self.segmenter.forward((self.cleaned(maps) if len(self.object_model.foreground.removed) else maps)[-1])
+
+    def _outputs(self, maps: Maps) -> tuple[Outputs, Tensor]:
+        """What the mixtures and any segmenter make of a batch, and its scores (B, C) for when much is hidden."""
+        layers = [LayerOutput(model, one) for model, one in zip(self.models, self.cleaned(maps))]
+        if self.segmenter is None:
+            return Outputs(layers, None), torch.stack([layer.scores for layer in layers]).sum(0)
+        segmentation = self.segmented(maps)
+        return Outputs(layers, segmentation), self.segmenter.terms(segmentation).sum(1)
 
     def _detections(self, maps: Maps) -> Tensor:
         assert self.components is not None
@@ -116,8 +145,12 @@ class CompNet(Head):
         """The mean detection of each class's parts, (B, C)."""
         return self._detections(maps) @ self.object_model.shares(self.models[0].classes)
 
-    def _occlusion(self, outputs: list[LayerOutput], labels: Tensor) -> Tensor:
-        return _mean_map([one.occlusion(one.terms(labels)) for one in outputs]) - self.level
+    def _occlusion(self, outputs: Outputs, labels: Tensor) -> Tensor:
+        """The segmenter knows the kinds of occluder that it has met, and the mixtures notice any other."""
+        maps = [layer.occlusion(layer.terms(labels)) for layer in outputs.layers]
+        if outputs.segmentation is not None:
+            maps = [_mean_map(maps), outputs.layers[-1].lattice(outputs.segmentation.occlusion().T)]
+        return _mean_map(maps) - self.level
 
     def _blended(self, maps: Maps, scores: Tensor, occlusion: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From what the mixtures say: the scores (B, C), the trust in the parts (B,), and their terms (B, K)."""
@@ -142,14 +175,19 @@ class CompNet(Head):
 
         def attribute(image: int, label: int) -> Attribution:
             rows = slice(image, image + 1)
-            own, image_maps = [output.images(rows) for output in outputs], [one[rows] for one in maps]
+            own, image_maps = outputs.images(rows), [one[rows] for one in maps]
             return self._attribution(
                 own, image_maps, label, float(scores[image, label]), 0 if trust is None else float(trust[image])
             )
 
         return Explained(HeadOutput(scores, occlusion), attribute)
 
-    def objective(self, context: FitContext) -> CompNetObjective:
+    def objective(self, context: FitContext) -> Objective:
+        """The hard model and --no-foreground stay as the papers have them, and take views as further images."""
+        if len(context.data.views()) and self.components is not None:
+            return SegmenterObjective(self, context)
+        if self.segmenter is not None:
+            self.with_segmenter(None)
         return CompNetObjective(self, context)
 
     def measure(self, data: FeatureDataset) -> dict[str, float]:
@@ -193,22 +231,34 @@ class CompNet(Head):
         detections, shares = pooled_cosines(*objects.read(image), directions, objects.reading.softness)
         return (detections * shares[0] / len(directions)).T.unflatten(1, image.shape[1:3])
 
-    def _attribution(
-        self, outputs: list[LayerOutput], maps: Maps, label: int, score: float, trust: float
-    ) -> Attribution:
-        """What the background adds, in a model in which it counts, is the baseline."""
-        labels = torch.tensor([label], device=maps[0].device)
+    def _hidden_terms(self, outputs: Outputs, maps: Maps, labels: Tensor) -> tuple[Tensor, Tensor, list[Part]]:
+        """In a batch of one: each cell's term (H, W) of the score for when much is hidden, how far it is object (H, W),
+        and in a model from before format version 3 the parts that those terms belong to.
+        """
         shape, parts, first = list(finest(one.shape[1:3] for one in maps)), [], 0
+        if self.segmenter is not None and outputs.segmentation is not None:
+            classes, background, _ = outputs.segmentation
+            terms = self.segmenter.terms(outputs.segmentation)[0][:, labels]
+            share = torch.sigmoid(classes.logsumexp(-1) - background).T
+            lattice = outputs.layers[-1].lattice
+            return enlarged(lattice(terms), shape)[0], resampled(lattice(share), shape)[0], parts
         cells, shares = maps[0].new_zeros(shape), []
-        for output, one in zip(outputs, maps):
-            terms = output.terms(labels)
-            share, counted = terms.object_share[:, 0], output.model.counted(terms.object_share[:, 0])
-            gains = position_terms(output.log_ratio(terms)[:, 0], output.weights[:, 0, 0] * counted)
+        for output, one in zip(outputs.layers, maps):
+            own = output.terms(labels)
+            share, counted = own.object_share[:, 0], output.model.counted(own.object_share[:, 0])
+            gains = position_terms(output.log_ratio(own)[:, 0], output.weights[:, 0, 0] * counted)
             gains = gains - gains * (1 - share / counted).nan_to_num(0)
             parts += [] if self.objects else concept_parts(output, one, labels, gains, first, self.reach)
             cells += enlarged(output.lattice(gains[:, None]), shape)[0]
-            shares.append(output.lattice(terms.object_share))
+            shares.append(output.lattice(own.object_share))
             first += len(output.model.mu)
+        return cells, _mean_map(shares)[0], parts
+
+    def _attribution(self, outputs: Outputs, maps: Maps, label: int, score: float, trust: float) -> Attribution:
+        """What the background adds, in a model in which it counts, is the baseline."""
+        labels = torch.tensor([label], device=maps[0].device)
+        cells, object_share, parts = self._hidden_terms(outputs, maps, labels)
+        shape = list(cells.shape)
         if self.objects:
             of_parts = cells.new_zeros(1, *shape)
             if self.components is not None:
@@ -217,7 +267,7 @@ class CompNet(Head):
             parts = object_parts(self.objects, maps[-1], label, cells, of_parts)
             cells += of_parts.sum(0)
         occlusion = self._occlusion(outputs, labels)[0].cpu().numpy()
-        on_object = _mean_map(shares)[0].cpu().numpy() > 0.5
+        on_object = object_share.cpu().numpy() > 0.5
         return Attribution(
             score=score,
             baseline=round(score - float(cells.sum()), 6),
@@ -225,7 +275,7 @@ class CompNet(Head):
             cells=cells.cpu().numpy(),
             occlusion=occlusion,
             regions=np.select([occlusion > 0, on_object], [Region.OCCLUDER, Region.OBJECT], Region.BACKGROUND),
-            viewpoint=int(outputs[-1].viewpoints(labels)),
+            viewpoint=int(outputs.layers[-1].viewpoints(labels)),
         )
 
 

@@ -163,6 +163,10 @@ class LayerModel(nn.Module):
         """A mean over neighbours, because occluders are connected. (P, ...) -> the same."""
         return blur(values, self.height, self.settings["coherence"])
 
+    def scored(self, log_ratio: Tensor) -> Tensor:
+        """E - O as a score takes it. A mean over neighbours would lose the cells that show between bars or leaves."""
+        return self.smoothed(log_ratio) if self.settings["smooths_scores"] else log_ratio
+
     def blocks(self, images: int) -> list[slice]:
         """Components in blocks that bound the temporaries."""
         positions, components, concepts = self.alpha.shape
@@ -176,7 +180,7 @@ class LayerModel(nn.Module):
 
         def score(block: slice) -> tuple[Tensor, Tensor | None]:
             terms = self.class_terms(code, block)
-            log_ratio = self.smoothed(terms.log_likelihood - occluder_term)
+            log_ratio = self.scored(terms.log_likelihood - occluder_term)
             any_class = terms.log_likelihood.detach().logsumexp(-1) if self.own else None
             return component_scores(log_ratio, weights * self.counted(terms.object_share)), any_class
 
@@ -220,8 +224,8 @@ class LayerOutput:
         return self.model.terms_of_each(self.code, self.best(labels))
 
     def log_ratio(self, terms: ClassTerms) -> Tensor:
-        """E - O, averaged over neighbours. (P, B)."""
-        return self.model.smoothed(terms.log_likelihood - self.occluder[..., 0])
+        """E - O as the score takes it. (P, B)."""
+        return self.model.scored(terms.log_likelihood - self.occluder[..., 0])
 
     def occlusion(self, terms: ClassTerms) -> Tensor:
         """High where a position is explained badly, (B, H, W).
@@ -231,7 +235,7 @@ class LayerOutput:
         """
         model = self.model
         if self.any_class is None:
-            explained = self.log_ratio(terms)
+            explained = model.smoothed(terms.log_likelihood - self.occluder[..., 0])
         else:
             explained = model.smoothed((terms.log_likelihood + self.any_class) / 2)
         return self.lattice(occlusion_map(explained, model.settings["contrast"], model.settings["best_share"]))

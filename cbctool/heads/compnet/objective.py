@@ -1,15 +1,18 @@
 """How a compositional network is trained."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from cbctool.heads.base import FitContext
 from cbctool.heads.compnet.augmentation import BANK, occlude_features
 from cbctool.heads.compnet.layer import LayerOutput
 from cbctool.heads.compnet.options import CompNetLossOptions
+from cbctool.heads.compnet.segmenter import CellLabels, start_segmenter
 from cbctool.heads.objective import USUAL, Duration, Objective, Randoms, direction_rate
 from cbctool.option_groups.common import LoopOptions
 from cbctool.parts.dataset import FeatureDataset, Maps
@@ -76,3 +79,33 @@ class CompNetObjective(Objective):
     def finish(self, data: FeatureDataset) -> None:
         for model in self.head.models:
             model.fold_offsets()
+
+
+class SegmenterObjective(Objective):
+    """The cross-entropy of the class, and that of what each cell shows. The mixtures stay as they are."""
+
+    head: "CompNet"
+    duration = Duration(steps=300, min_epochs=2, max_epochs=8, patience=1)
+
+    def __init__(self, head: "CompNet", context: FitContext) -> None:
+        context.options(CompNetLossOptions).refuse(needs="without --occluders, whose views take its place")
+        with torch.no_grad():
+            self.labels = CellLabels(context.data, head.object_model.foreground)
+        head.requires_grad_(False)
+        head.with_segmenter(segmenter := start_segmenter(context.data, self.labels, context.seed))
+        super().__init__(head, context)
+        self.segmenter = segmenter
+        self.log_sharpness = nn.Parameter(segmenter.bias.new_tensor([math.log(FITTING.sharpness / 2)]))
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        mu, logits = self.segmenter.mu, [self.segmenter.bias, self.log_sharpness]
+        return [{"params": [mu], "lr": 2 * direction_rate(mu)}, {"params": logits, "lr": FITTING.rate}]
+
+    def of_rows(self, rows: np.ndarray, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
+        segmentation = self.head.segmented(maps)
+        logits = self.log_sharpness.exp() * self.segmenter.terms(segmentation).sum(1)
+        of_cells = segmentation.cross_entropy(labels, *self.labels(rows, maps[-1]))
+        return F.cross_entropy(logits, labels, reduction="none") + FITTING.cell_weight * of_cells
+
+    def penalty(self) -> Tensor:
+        return self.weight_decay * self.drift("segmenter.mu")

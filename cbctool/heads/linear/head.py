@@ -3,12 +3,15 @@
 import warnings
 from typing import Any, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from cbctool.folds import USUAL_SHARE, stratified_share
 from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, PartStatistics
 from cbctool.heads.objective import Objective
+from cbctool.parts.calibration import calibrate
 from cbctool.parts.dataset import FeatureDataset, Maps, balancing_weights
 from cbctool.parts.lattice import cell_boxes
 from cbctool.parts.settings import FITTING
@@ -27,6 +30,35 @@ def _fitted_sample(context: FitContext) -> FeatureDataset:
     return context.data.shared_out(MAX_IMAGES, MIN_A_CLASS, context.seed)
 
 
+def logistic_regression(vectors: Tensor, labels: np.ndarray, inverse_ridge: float) -> tuple[Tensor, Tensor]:
+    """Weights (C, D) and biases (C,), with every class counting equally."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    regression = LogisticRegression(C=inverse_ridge, class_weight="balanced", max_iter=500)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = regression.fit(vectors.double().numpy(), labels)
+    weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
+    if len(bias) == 1:  # of two classes, scikit-learn gives the log odds alone
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    return weight.contiguous(), bias
+
+
+def _best_inverse_ridge(vectors: Tensor, data: FeatureDataset, seed: int) -> float:
+    """Of the usual one and those 10 to 10,000 times smaller, that with the least loss on held-out images and their views.
+
+    With the usual one it would learn the views' occluders by heart, and do worse than without them.
+    """
+    held_out = stratified_share(data.labels, data.groups, USUAL_SHARE, seed)
+
+    def loss(inverse_ridge: float) -> float:
+        model = logistic_regression(vectors[~held_out], data.labels[~held_out], inverse_ridge)
+        return calibrate(F.linear(vectors[held_out], *model), data.labels[held_out])[1]
+
+    candidates = [FITTING.inverse_ridge / 10**power for power in range(5)]
+    return min(candidates, key=loss) if held_out.any() else candidates[2]
+
+
 class Linear(Head):
     """score_c = w_c . unit(summary(maps) - centre) + b_c."""
 
@@ -41,20 +73,15 @@ class Linear(Head):
 
     @classmethod
     def initialise(cls, context: FitContext) -> Self:
-        """Multinomial logistic regression, with every class counting equally."""
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        sample = _fitted_sample(context)
+        """Multinomial logistic regression on the images and any views of them."""
+        sample = _fitted_sample(context).with_views()
         summaries = torch.cat([summary(maps).cpu() for maps, _ in sample])
         centre = torch.from_numpy(balancing_weights(sample.labels)) @ summaries / len(summaries)
-        regression = LogisticRegression(C=FITTING.inverse_ridge, class_weight="balanced", max_iter=500)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = regression.fit(F.normalize(summaries - centre).double().numpy(), sample.labels)
-        weight, bias = torch.tensor(fitted.coef_).float(), torch.tensor(fitted.intercept_).float()
-        if sample.classes == 2:  # scikit-learn gives the log odds alone
-            weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-        return cls({}, {"centre": centre, "weight": weight.contiguous(), "bias": bias})
+        vectors, inverse_ridge = F.normalize(summaries - centre), FITTING.inverse_ridge
+        if len(context.data.views()):
+            inverse_ridge = _best_inverse_ridge(vectors, sample, context.seed)
+        weight, bias = logistic_regression(vectors, sample.labels, inverse_ridge)
+        return cls({}, {"centre": centre, "weight": weight, "bias": bias})
 
     def is_final(self, context: FitContext) -> bool:
         return len(_fitted_sample(context)) == len(context.data)
