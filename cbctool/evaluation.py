@@ -9,7 +9,7 @@ from PIL import Image
 
 from cbctool.data.images import Images, PhotoSet, Selection, require_images
 from cbctool.data.photo import warp
-from cbctool.data.scenes import objects_by_photo, pictures, whole_photos
+from cbctool.data.scenes import boxed_scenes
 from cbctool.errors import listing
 from cbctool.explain.attributions import shown_parts
 from cbctool.explain.faithfulness import hidden, moved_at_random
@@ -67,13 +67,21 @@ def _score_parts(
 
 
 def _model_labels(model: Model, data: Selection) -> np.ndarray:
-    """Each image's class as the model numbers it, or -1 for a class that it lacks."""
+    """Each image's classes (N, most) as the model numbers them, or -1 for a class that it lacks."""
     present = data.index.present()
     if lacking := [name for name, number in zip(present, find_classes(present, model.classes)) if number < 0]:
         model.require_finder(f"tell its classes from {listing(lacking)}, which it lacks")
         log.warning(f"{model.name} lacks the class {listing(lacking)} of {data.label}; those images count as unknown")
-    labels: np.ndarray = find_classes(data.index.classes, model.classes)[data.index.labels]
+    given = data.index.labels[:, None] if data.all_labels is None else data.all_labels
+    labels: np.ndarray = find_classes(data.index.classes, model.classes)[given]
     return labels
+
+
+def _likeliest(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Of each image's classes (B, most), the one that the model comes nearest to. So any of them is a right answer."""
+    chances = np.where(labels < 0, -1, np.take_along_axis(probabilities, labels, 1))
+    likeliest: np.ndarray = labels[np.arange(len(labels)), chances.argmax(1)]
+    return likeliest
 
 
 def _add_batch(
@@ -81,14 +89,16 @@ def _add_batch(
     model: Model,
     batch: Batch,
     view: View,
-    truth: np.ndarray,
+    labels: np.ndarray,
     conditions: np.ndarray,
     number: int,
     start: int,
-) -> np.ndarray:
-    """Count a batch of the set with this number, which follows `start` images, and return its probabilities."""
-    member, prediction, own = model.classifier.members[-1], model.classifier(view.features), truth >= 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count a batch of the set with this number, which follows `start` images. Gives its classes and probabilities."""
+    member, prediction = model.classifier.members[-1], model.classifier(view.features)
     probabilities = prediction.probabilities.cpu().numpy()
+    truth = _likeliest(labels, probabilities)
+    own = truth >= 0
     where = np.column_stack([np.full(len(truth), number), batch.positions])
     tally.add(conditions[own], truth[own], probabilities[own], where[own], start + np.flatnonzero(own))
     if view.masks is not None and prediction.occlusion is not None:
@@ -97,13 +107,24 @@ def _add_batch(
         lacking = [None if has else batch.index.classes[label] for label, has in zip(batch.index.labels, own)]
         familiarity = member.finder.familiarity(member.maps(view.features)[-1]).amax(1)
         tally.unknowns.add(lacking, familiarity.cpu().numpy(), member.finder.is_known(familiarity))
-    return probabilities
+    return truth, probabilities
 
 
 def _seen_in_training(model: Model, indexes: Sequence[Index]) -> int:
     """How many test images of its own classes are in a group with a photo that a model was made from."""
     own = [index[find_classes(index.classes, model.classes)[index.labels] >= 0] for index in indexes]
     return int(model.record.made_from(*own).sum())
+
+
+def _warn_of_met_occluders(model: Model, data: Selection) -> None:
+    def occluders(made_by: list[dict[str, Any]]) -> set[str]:
+        return {one for entry in made_by for one in entry.get("occluded_by", ())}
+
+    if any(occluders(member.record.made_by) & occluders(data.made_by) for member in model.classifier.members):
+        log.warning(
+            f"{model.name} was trained behind the occluders of {data.label}, so its figures flatter it; train behind "
+            "other photos"
+        )
 
 
 def _groups(indexes: Sequence[Index], conditions: Sequence[np.ndarray]) -> np.ndarray:
@@ -129,23 +150,25 @@ def tally_models(
     for data in sets:
         data.index.require_labels(data.label)
         backbone.check(require_images(data, "--parts") if parts else data)
+        for model in models:
+            _warn_of_met_occluders(model, data)
     labels = [[_model_labels(model, data) for data in sets] for model in models]
-    tallies = [Tally(model.classes, any((one < 0).any() for one in own)) for model, own in zip(models, labels)]
+    tallies = [Tally(model.classes, any((one.max(1) < 0).any() for one in own)) for model, own in zip(models, labels)]
     set_names = distinct_names([data.name for data in sets], [data.label for data in sets])
     indexes, all_conditions, start = [], [], 0
     for number, data in enumerate(sets):
         for batch in backbone.batches(data):
             conditions = np.where(batch.index.conditions == "", set_names[number], batch.index.conditions)
-            predicted = []
+            truths, predicted = [], []
             for model, tally, own in zip(models, tallies, labels):
-                view, truth = view_of(model.classifier, backbone, data, batch), own[number][batch.positions]
-                probabilities = _add_batch(tally, model, batch, view, truth, conditions, number, start)
+                view, given = view_of(model.classifier, backbone, data, batch), own[number][batch.positions]
+                truth, probabilities = _add_batch(tally, model, batch, view, given, conditions, number, start)
+                truths.append(truth)
                 predicted.append(probabilities.argmax(1))
                 if parts and isinstance(data, Images):
                     _score_parts(model, data, batch, view, truth, probabilities, tally.parts, seed)
             if answers:
-                truths = np.column_stack([own[number][batch.positions] for own in labels])
-                answers.add(conditions, truths, np.column_stack(predicted))
+                answers.add(conditions, np.column_stack(truths), np.column_stack(predicted))
             indexes.append(batch.index)
             all_conditions.append(conditions)
             start += len(batch.index)
@@ -168,13 +191,9 @@ def tally_models(
 
 def score_locating(model: Model, data: PhotoSet) -> dict[str, Any]:
     """`locate` against a set's boxes. A photo is left out if it has an object of the model's classes without a box."""
-    photos, annotated, detections = whole_photos(data), objects_by_photo(data), Detections()
-    photos.scale_for(model.backbone.specs)
-    numbers = dict(zip(data.index.classes, find_classes(data.index.classes, model.classes).tolist()))
-    for i, picture in pictures(photos):
-        rows = [(numbers[row.label], row.box) for row in annotated[photos.index.names[i]] if row.label in numbers]
-        objects = [(label, box) for label, box in rows if label >= 0 and box]
-        if len(objects) == sum(label >= 0 for label, _ in rows):
-            found = model.objects(picture)
-            detections.add(objects, [(one.label, picture.pixel_box(one.box), one.probability) for one in found])
+    detections = Detections()
+    data.scale_for(model.backbone.specs)
+    for picture, objects in boxed_scenes(data, model.classes):
+        found = model.objects(picture)
+        detections.add(objects, [(one.label, picture.pixel_box(one.box), one.probability) for one in found])
     return {"data": data.name} | detections.summary()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from cbctool.data.choosing import FITTING
@@ -41,6 +42,7 @@ def _without_parts(
     model: ModelRecord,
     remove: list[int],
     output: StrPath,
+    options: TrainOptions,
     extraction: Extraction,
     reading: Reading,
     compute: Compute,
@@ -55,15 +57,19 @@ def _without_parts(
             f"{path} does not decide by the parts of the object, so none can be removed; train a CBC or a CompNet "
             "with today's defaults"
         )
+    if (folder := model.made_by[-1]["options"].get("occluders")) and not options.occluders:
+        raise UsageError(f"{path} was trained behind {folder}; pass that folder as --occluders, and name the images")
     recorded = followed.reading()
     reading = reading.over(recorded | ({"crop": True} if all(map(is_hdf5, as_list(data))) else {}))
-    plan = followed.plan([TrainOptions()], Looking(), Validation(), extraction, reading, compute)
+    plan = followed.plan([options], Looking(), Validation(), extraction, reading, compute)
+    behind = {"occluders": options.record()["occluders"]} if options.occluders else {}
+    made = step("edit", remove=remove, seed=plan.compute.seed, **behind)
     opened = open_images_or_features(data, reading, FITTING)
     check_output(output, opened.files())
     with plan.opened(opened, model) as run:
         _require_its_images(model, run.prepared.index, opened.label)
         run.prepared.label(model.classes)
-        record = run.prepared.record(model.head, step("edit", remove=remove, seed=plan.compute.seed), model)
+        record = run.prepared.record(model.head, made, model)
         record.made_by = [*model.made_by, record.made_by[-1]]  # the features are those that it had
         context = followed.inherit(record, run.context(record), remove)
         record = run.trained(record, context, output)
@@ -81,6 +87,7 @@ def edit(
     *,
     remove: Sequence[int] = (),
     names: Mapping[int, str] | None = None,
+    occluders: StrPath | None = None,
     extraction: Extraction = Extraction(),
     reading: Reading = Reading(),
     compute: Compute = Compute(),
@@ -88,19 +95,23 @@ def edit(
     """Write `model` with `names` for some of its parts, and fitted again without what the parts in `remove` show.
 
     Removing needs `data`, the model's training images or their features, and returns what it changed on held-out
-    images. Parts are given by their numbers, and an empty name takes one away.
+    images. Parts are given by their numbers, and an empty name takes one away. A model that was trained behind
+    `occluders` needs them again, and the images themselves.
     """
     remove = list(dict.fromkeys(checked("remove", remove, list[int], low=0)))
     names = {checked("name", number, int, low=0): checked("name", name, str) for number, name in (names or {}).items()}
     if not (remove or names):
         raise UsageError("there is nothing to change; pass --remove N or --name N=TEXT")
-    check_output(output, [*as_list(data or []), model, extraction.weights])
+    check_output(output, [*as_list(data or []), model, extraction.weights, occluders])
     record = _named(read_model(model), names)
     record.catalogue.columns(remove)
     if remove and not data:
         raise UsageError("--remove fits the model again, so name its training images or their features")
+    if occluders and not remove:
+        raise UsageError("--occluders only applies with --remove")
     if remove and data:
-        return _without_parts(data, model, record, remove, output, extraction, reading, compute)
+        options = TrainOptions(occluders=Path(occluders) if occluders else None)
+        return _without_parts(data, model, record, remove, output, options, extraction, reading, compute)
     with replacing(output) as path:
         write_model(path, record)
     return []

@@ -6,7 +6,7 @@ from cbctool.data.choosing import TESTING
 from cbctool.data.images import PhotoSet
 from cbctool.data.inputs import Paths, as_list, open_each
 from cbctool.data.matrix import read_confusion
-from cbctool.data.scenes import once_a_class
+from cbctool.data.several_labels import once_a_picture
 from cbctool.errors import UsageError
 from cbctool.evaluation import score_locating, tally_models
 from cbctool.metrics.accuracy import confusion_correlation
@@ -16,6 +16,7 @@ from cbctool.model import load_models
 from cbctool.options import Compute, Extraction, Reading
 from cbctool.runtime.files import StrPath, check_plot
 from cbctool.runtime.progress import log
+from cbctool.store.index import UNLABELLED
 from cbctool.views.tables import conditions_of
 
 
@@ -72,7 +73,7 @@ def evaluate(
     if boxed and reading.crop:
         log.info("classifying the crops of the boxes; --no-crop takes whole photos, and scores `locate` too")
     located = [] if reading.crop else boxed
-    sets = [once_a_class(one) if isinstance(one, PhotoSet) and one in located else one for one in sets]
+    sets = [once_a_picture(one.select(one.index.labels != UNLABELLED) if one in located else one) for one in sets]
     answers = Answers() if len(loaded) > 1 else None
     results = [
         {"model": model.name}

@@ -11,6 +11,7 @@ from cbctool.options import Compute, EmOptions, Extraction, Looking, Reading, Va
 from cbctool.runtime.files import StrPath, check_output
 from cbctool.store.model import CONCEPTS, read_model
 from cbctool.store.provenance import step
+from cbctool.training.boxes import calibrated_on_boxes
 from cbctool.training.finishing import finished, with_outcome
 from cbctool.training.fitting import calibrate_start
 from cbctool.training.folds import held_out_folds
@@ -48,4 +49,4 @@ def fit_em(
         head = CompNet.from_concepts(layers, options, context)
         folds = held_out_folds(context.data, validation, compute.seed)
         record = with_outcome(record, calibrate_start(head, context, folds), prepared.index)
-        work.write(output, finished(record, head, context))
+        work.write(output, calibrated_on_boxes(finished(record, head, context), prepared, context.data, work))

@@ -30,16 +30,20 @@ def occlude(
     data.inspect()
     extra = Reading(skip_bad=reading.skip_bad)
     textures = open_images(options.textures, extra, "--textures") if options.textures else None
-    cutouts = []
+    cutouts, sources = [], [textures] if textures else []
     if options.occluders and any(condition.endswith("-object") for condition in conditions):
         source = open_images(options.occluders, extra, "--occluders")
+        sources.append(source)
         cutouts = load_cutouts(source, data.index.classes, options.size, np.random.default_rng(options.seed))
     elif not options.kind and not options.occluders:
         log.info("no --occluders, so the object conditions are left out")
     batches = occluded_batches(data, conditions, options, texture_source(textures, options.size), cutouts)
     meta: dict[str, Any] = {
         "name": data.name,
-        "made_by": [*data.made_by, step("occlude", options, reading)],
+        "made_by": [
+            *data.made_by,
+            step("occlude", options, reading) | {"occluded_by": [one.portable_identity() for one in sources]},
+        ],
         "skipped": data.skipped,
     }
     meta |= {"value_range": data.value_range} if data.value_range else {}

@@ -43,6 +43,8 @@ class Selection(ABC):
         self.made_by = made_by
         self.skipped: list[str] = []
         """Photos that an earlier command left out."""
+        self.all_labels: np.ndarray | None = None
+        """(N, most), where a row stands for a picture with several labels."""
 
     def __len__(self) -> int:
         return len(self.index)
@@ -63,6 +65,7 @@ class Selection(ABC):
         """Fewer rows of the same source."""
         chosen = copy.copy(self)
         chosen.index, chosen.rows = self.index[rows], self.rows[rows]
+        chosen.all_labels = None if self.all_labels is None else self.all_labels[rows]
         return chosen
 
 
@@ -214,6 +217,13 @@ class PhotoSet(Images):
     def photos(self) -> list[Photo]:
         """The selected photos."""
         return [self.items[row] for row in self.rows.tolist()]
+
+    def with_other_objects(self, rows: np.ndarray) -> "PhotoSet":
+        """Some of its rows, with every other object of the same files, whether or not that one was selected."""
+        paths = {photo.path for photo in self.select(rows).photos()}
+        chosen = PhotoSet(self.label, [photo for photo in self.items if photo.path in paths], self.skip_bad)
+        chosen.value_range = self.value_range
+        return chosen
 
     def files(self) -> Iterator[str]:
         return (on_disk(path) for photo in self.items for path in (photo.path, photo.mask) if path)

@@ -28,7 +28,7 @@ class Occluders:
 
     def photo(self, random: Random) -> Image.Image:
         """One of the photos."""
-        return self.photos[random.integers(len(self.photos))]
+        return self.photos[int(random.integers(len(self.photos)))]
 
 
 def on_own_colour(cutout: Image.Image) -> Image.Image:
@@ -50,7 +50,9 @@ def pattern(photo: Image.Image, size: int, random: Random) -> np.ndarray:
 
 def _off_centre(target: np.ndarray) -> np.ndarray:
     """Each pixel's squared distance from the middle of the target, in the target's deviations."""
-    return np.sum([np.square(at - at[target].mean()) / (at[target].var() + 1) for at in np.indices(target.shape)], 0)
+    down, across = (np.square(at - at[target].mean()) / (at[target].var() + 1) for at in np.indices(target.shape))
+    distances: np.ndarray = down + across
+    return distances
 
 
 def occluder(kind: str, target: np.ndarray, occluders: Occluders, random: Random) -> tuple[np.ndarray, np.ndarray]:

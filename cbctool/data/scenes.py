@@ -1,16 +1,17 @@
 """A data set's photos, each once and whole, with the objects that are annotated in it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cbctool.data.images import Images, PhotoSet
-from cbctool.data.photo import Photo, Picture
+from cbctool.data.photo import Box, Photo, Picture
 from cbctool.errors import InputError
 from cbctool.runtime.progress import track
 from cbctool.runtime.threads import prefetch
+from cbctool.store.index import find_classes
 
 
 def objects_by_photo(data: PhotoSet) -> dict[str, list[Photo]]:
@@ -19,12 +20,6 @@ def objects_by_photo(data: PhotoSet) -> dict[str, list[Photo]]:
     for photo in (*data.photos(), *sorted((one for one in data.empty if one.split in splits), key=lambda p: p.name)):
         rows[photo.path].append(photo)
     return rows
-
-
-def once_a_class(data: PhotoSet) -> PhotoSet:
-    """Whole photos to classify: one with five cars counts once, and one without a label not at all."""
-    first = {(photo.path, photo.label, photo.condition): i for i, photo in reversed(list(enumerate(data.photos())))}
-    return data.select(np.array(sorted(i for (_, label, _), i in first.items() if label), np.int64))
 
 
 def whole_photos(data: Images) -> Images:
@@ -47,3 +42,14 @@ def pictures(data: Images) -> Iterator[tuple[int, Picture]]:
             yield i, picture
     if not read:
         raise InputError(f"no photo of {data.label} can be read; replace them")
+
+
+def boxed_scenes(data: PhotoSet, classes: Sequence[str]) -> Iterator[tuple[Picture, list[tuple[int, Box]]]]:
+    """Each whole photo with its objects of these classes, unless one of those has no box."""
+    photos, annotated = whole_photos(data), objects_by_photo(data)
+    numbers = dict(zip(data.index.classes, find_classes(data.index.classes, classes).tolist()))
+    for i, picture in pictures(photos):
+        rows = [(numbers[row.label], row.box) for row in annotated[photos.index.names[i]] if row.label in numbers]
+        objects = [(label, box) for label, box in rows if label >= 0 and box]
+        if len(objects) == sum(label >= 0 for label, _ in rows):
+            yield picture, objects

@@ -7,7 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from cbctool.folds import USUAL_SHARE, folds
+from cbctool.folds import USUAL_SHARE, folds, stratified_share
+from cbctool.locating.calibration import USUAL_INTERCEPT, pasted_intercept
 from cbctool.locating.grouping import main_box
 from cbctool.parts.bank import MAX_A_CLASS, class_concepts, concepts_a_class
 from cbctool.parts.dataset import FeatureDataset
@@ -23,6 +24,7 @@ CONCEPTS = 512
 """Shared out as a CompNet's are by default."""
 SAMPLED_IMAGES = 400
 MEASURED_BOXES = 100
+PASTED_OBJECTS = 100
 MEASURED_FAMILIARITIES = 1000
 
 
@@ -79,11 +81,41 @@ def _known_level(finder: Finder, held_out: FeatureDataset, own: Tensor) -> Tenso
     return ordered[rank : rank + 1].to(held_out.device)
 
 
+def _surely(foreground: Foreground) -> Foreground:
+    """A foreground that leaves out the cells which only look like an object."""
+    narrowed = copy.deepcopy(foreground)
+    narrowed.bias -= FITTING.sure * foreground.has_background
+    return narrowed
+
+
+def held_out_sample(data: FeatureDataset, most: int, seed: int, allowed: np.ndarray | bool = True) -> np.ndarray:
+    """A mask of at most so many of the `allowed` images of a fold."""
+    fold = stratified_share(data.labels, data.groups, USUAL_SHARE, seed)
+    return np.isin(np.arange(len(data)), np.random.default_rng(seed).permutation(np.flatnonzero(fold & allowed))[:most])
+
+
+def without_images(
+    finder: Finder, data: FeatureDataset, held_out: np.ndarray, foreground: Foreground, seed: int
+) -> Finder:
+    """A copy whose concepts are made without some images and their groups."""
+    others, changed = data.subset(~np.isin(data.groups, data.groups[held_out])), copy.deepcopy(finder)
+    changed.concepts = class_concepts(others, _surely(foreground), -1, finder.concepts.shape[1], seed)
+    return changed
+
+
+def _intercept(finder: Finder, data: FeatureDataset, foreground: Foreground, seed: int) -> float:
+    held_out = held_out_sample(data, PASTED_OBJECTS, seed)
+    if not held_out.any():
+        return USUAL_INTERCEPT
+    maps = torch.cat([maps[-1] for maps, _ in data.subset(held_out)])
+    unseen = without_images(finder, data, held_out, foreground, seed).cpu()
+    return pasted_intercept(unseen, maps.cpu(), foreground(maps).cpu(), data.labels[held_out], seed)
+
+
 @torch.no_grad()
 def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finder:
     """Cluster each class's object cells and all background cells."""
-    margin, foreground = FITTING.sure * foreground.has_background, copy.deepcopy(foreground)
-    foreground.bias -= margin
+    margin, plain, foreground = FITTING.sure * foreground.has_background, foreground, _surely(foreground)
     amount = concepts_a_class(CONCEPTS, data.classes)
     held_out = distributed.shared_map(
         lambda label: _held_out_matches(data, label, foreground, amount, seed), range(data.classes), "Testing concepts"
@@ -103,6 +135,7 @@ def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finde
         "place_bias": place_bias,
         "level": torch.zeros(0),
         "extent": torch.zeros(1),
+        "intercept": torch.zeros(1),
     }
     finder = Finder(FINDING, state).to(data.device)
     measured = random.permutation(sum(map(len, images)))[:MEASURED_FAMILIARITIES]
@@ -112,4 +145,5 @@ def fit_finder(data: FeatureDataset, foreground: Foreground, seed: int) -> Finde
         boxes = [main_box(finder.evidence(one)) for maps, _ in data.sample(MEASURED_BOXES, random) for one in maps[-1]]
         filled = np.quantile([filled_share(box, height, width) for box in boxes], FITTING.rare)
         finder.extent.fill_(min(float(filled), 1 - FINDING.outliers))
+    finder.intercept.fill_(_intercept(finder, data, plain, seed))
     return finder

@@ -14,6 +14,7 @@ from cbctool.backbones.pipeline import FeatureExtractor, Features
 from cbctool.classifier import Classifier, Gate
 from cbctool.data.photo import Picture
 from cbctool.locating import grouping, version2
+from cbctool.locating.calibration import box_evidence
 from cbctool.locating.grouping import Candidate
 from cbctool.parts.finder import Finder
 from cbctool.parts.lattice import Box, area
@@ -32,6 +33,9 @@ class Found:
     occlusion: np.ndarray  # (H, W) over the box, above 0 where it looks hidden
     features: Features
     """Of its crop, as a batch of one."""
+    class_probability: float = 1.0
+    evidence: float = 0.0
+    """For its box; see `box_evidence`."""
 
     @property
     def hidden(self) -> float:
@@ -49,18 +53,16 @@ def grouping_of(finder: Finder) -> ModuleType:
     return version2 if finder.is_version_2 else grouping
 
 
-def object_probability(finder: Finder, familiarity: float, strength: float) -> float:
-    """That a box is right, from how far its crop's familiarity is above the known level, and its strength a cell."""
-    intercept, for_familiarity, for_strength = finder.settings.log_odds
-    level = float(finder.level) if len(finder.level) else finder.settings.floor
-    return float(expit(intercept + for_familiarity * (familiarity - level) + for_strength * math.log(strength)))
+def box_probability(finder: Finder, evidence: float) -> float:
+    """That a box is right."""
+    return float(expit(float(finder.intercept) + evidence))
 
 
 def _is_promising(finder: Finder, strength: float, threshold: float) -> bool:
     """Whether a candidate of this strength a cell would reach the threshold with a crop that is typical of a class."""
     if finder.is_version_2:
         return strength >= version2.WEAKEST
-    return object_probability(finder, 1.0, strength) >= threshold
+    return box_probability(finder, box_evidence(finder, 1.0, strength)) >= threshold
 
 
 def _unexplained(finder: Finder, lattice: Tensor) -> np.ndarray:
@@ -83,10 +85,11 @@ def judge(classifier: Classifier | Gate, backbone: FeatureExtractor, picture: Pi
     prediction, maps = classifier(features), member.maps(features)[-1]
     best = prediction.probabilities[0].max(0)
     familiarity, strength = float(finder.familiarity(maps).max()), candidate.strength / maps[0, ..., 0].numel()
-    probability = float(best.values) * object_probability(finder, familiarity, strength)
+    evidence, of_class = box_evidence(finder, familiarity, strength), float(best.values)
+    probability = of_class * box_probability(finder, evidence)
     hidden = prediction.occlusion
     occlusion = _unexplained(finder, maps[0]) if hidden is None else hidden[0].cpu().numpy()
-    return Found(candidate.box, int(best.indices), probability, occlusion, features)
+    return Found(candidate.box, int(best.indices), probability, occlusion, features, of_class, evidence)
 
 
 def locate_objects(

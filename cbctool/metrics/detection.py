@@ -8,6 +8,10 @@ from typing import Any
 import numpy as np
 
 MIN_IOU = 0.5
+BINS = (0.5, 0.9)
+"""Where the probabilities of answers are parted, to set what was stated against what was right."""
+Labelled = tuple[int, Sequence[float]]
+"""A class and a box."""
 
 
 def _annotation(number: int, photo: int, label: int, box: Sequence[float]) -> dict[str, Any]:
@@ -23,6 +27,23 @@ def _annotation(number: int, photo: int, label: int, box: Sequence[float]) -> di
     }
 
 
+def are_right(answers: Sequence[Labelled], objects: Sequence[Labelled]) -> list[bool]:
+    """For answers, the likeliest first: whether each overlaps an object of its class that no earlier one has taken."""
+    from pycocotools.mask import iou
+
+    if not (answers and objects):
+        return [False] * len(answers)
+    given, true = ([_annotation(0, 0, *one)["bbox"] for one in side] for side in (answers, objects))
+    overlaps = iou(given, true, [0] * len(true)) * np.equal.outer(
+        *([one[0] for one in side] for side in (answers, objects))
+    )
+    right = []
+    for row in overlaps:
+        right.append(bool(row.max() >= MIN_IOU))
+        overlaps[:, row.argmax()] *= not right[-1]
+    return right
+
+
 class Detections:
     """True and located boxes, photo by photo."""
 
@@ -33,18 +54,18 @@ class Detections:
         """For each photo with objects, whether its likeliest answer is right."""
         self.alarms: list[bool] = []
         """For each photo without, whether it got an answer."""
+        self.stated: list[tuple[float, bool]] = []
+        """Each answer's probability, and whether it is right."""
 
     @property
     def photos(self) -> int:
         """How many have been added."""
         return len(self.found) + len(self.alarms)
 
-    def add(
-        self, objects: Sequence[tuple[int, Sequence[float]]], answers: Sequence[tuple[int, Sequence[float], float]]
-    ) -> None:
+    def add(self, objects: Sequence[Labelled], answers: Sequence[tuple[int, Sequence[float], float]]) -> None:
         """One photo's labels and boxes, and its answers with their probabilities, the likeliest first."""
-        from pycocotools.mask import iou
-
+        right = are_right([(label, box) for label, box, _ in answers], objects)
+        self.stated += [(probability, is_right) for (_, _, probability), is_right in zip(answers, right)]
         truth = [_annotation(len(self.truth) + i, self.photos, *one) for i, one in enumerate(objects, 1)]
         given = [
             _annotation(len(self.answers) + i, self.photos, label, box) | {"score": probability}
@@ -52,11 +73,20 @@ class Detections:
         ]
         self.truth += truth
         self.answers += given
-        if not truth:
+        if truth:
+            self.found.append(any(right[:1]))
+        else:
             self.alarms.append(bool(given))
-            return
-        boxes = [one["bbox"] for one in truth if given and one["category_id"] == given[0]["category_id"]]
-        self.found.append(bool(boxes and iou([given[0]["bbox"]], boxes, [0] * len(boxes)).max() >= MIN_IOU))
+
+    def _calibration(self) -> list[dict[str, Any]]:
+        """For each of the BINS that has answers: how many, their mean probability, and the share that is right."""
+        stated = np.array(self.stated, float).reshape(-1, 2)
+        bins = (stated[np.digitize(stated[:, 0], BINS) == number] for number in range(len(BINS) + 1))
+        return [
+            {"answers": len(one), "stated": float(one[:, 0].mean()), "right": float(one[:, 1].mean())}
+            for one in bins
+            if len(one)
+        ]
 
     def _average_precisions(self) -> tuple[float | None, float | None]:
         """At an IoU of 0.5, and as COCO's mean over 0.5 to 0.95. Each is a mean over the classes that have objects."""
@@ -86,5 +116,11 @@ class Detections:
         """The figures, as `evaluate` returns them."""
         ap50, ap = self._average_precisions()
         found, false_alarms = (float(np.mean(photos)) if photos else None for photos in (self.found, self.alarms))
-        figures = {"ap50": ap50, "ap": ap, "found": found, "false_alarms": false_alarms}
+        figures = {
+            "ap50": ap50,
+            "ap": ap,
+            "found": found,
+            "false_alarms": false_alarms,
+            "calibration": self._calibration(),
+        }
         return {"photos": self.photos, "objects": len(self.truth)} | figures

@@ -39,7 +39,8 @@ class Reading(Options):
         [],
         "Which column of a table is the path, label, split, group or condition; repeat it for several. Without a "
         "header, NAME is the column's number from 1. An empty NAME says that there is none. Other roles are labels "
-        "(several in a cell), whole-label (one, whatever it seems), mask, xmin, ymin, xmax and ymax.",
+        "(several in a cell), whole-label (one, whatever it seems), mask, xmin, ymin, xmax and ymax. In VOC's XML, the "
+        "condition can be some of the flags truncated, occluded and difficult, with commas between them.",
         metavar="ROLE=NAME",
     )
     folders: str | None = option(

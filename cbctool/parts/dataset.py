@@ -39,6 +39,7 @@ class FeatureDataset(ABC):
     labels: np.ndarray  # (N,)
     rows: np.ndarray  # (N,) each image's row in the source
     source_groups: np.ndarray | None = None  # the number of the group of each row of the source
+    source_is_mixed: np.ndarray | None = None  # whether each row of the source shows other classes too
     shapes: list[list[int]]  # [H, W, D] of each layer
     device: torch.device
     batch_size: int
@@ -81,6 +82,11 @@ class FeatureDataset(ABC):
     def groups(self) -> np.ndarray:
         """(N,): images with the same number are held out together."""
         return self.rows if self.source_groups is None else self.source_groups[self.rows]
+
+    @property
+    def is_mixed(self) -> np.ndarray:
+        """(N,): which images have several labels."""
+        return np.zeros(len(self), bool) if self.source_is_mixed is None else self.source_is_mixed[self.rows]
 
     @torch.no_grad()
     def summed(self, statistics: Callable[[Maps, Tensor], list[Tensor]], description: str) -> list[Tensor]:
@@ -177,3 +183,16 @@ class FeatureDataset(ABC):
             chosen = maps[layer].flatten(0, 2).index_select(0, to_device(in_batch.ravel(), self.device))
             sample[batch[0] : batch[-1] + 1] = chosen.unflatten(0, in_batch.shape)
         return sample
+
+
+class Wrapped(FeatureDataset):
+    """All images of another data set, which a subclass changes or adds to as they are read."""
+
+    def __init__(self, images: FeatureDataset) -> None:
+        self.images = images
+        self.classes, self.labels, self.rows, self.shapes = images.classes, images.labels, images.rows, images.shapes
+        self.source_groups, self.source_is_mixed = images.source_groups, images.source_is_mixed
+        self.device, self.batch_size, self.is_local = images.device, images.batch_size, images.is_local
+
+    def object_maps(self) -> Tensor:
+        return self.images.subset(self.originals().rows).object_maps()

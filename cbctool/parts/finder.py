@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from cbctool.parts.settings import Finding
 from cbctool.runtime.device import project
 
-BUFFERS = ("concepts", "background", "scale", "place_weight", "place_bias", "level", "extent")
+BUFFERS = ("concepts", "background", "scale", "place_weight", "place_bias", "level", "extent", "intercept")
 
 
 class CellEvidence(NamedTuple):
@@ -48,6 +48,7 @@ class Finder(nn.Module):
     place_bias: Tensor  # (2,)
     level: Tensor  # (1,): the familiarity from which an image is known; empty if no image could be held out
     extent: Tensor  # (1,): the share of the frame that nearly every training image's object filled
+    intercept: Tensor  # (1,): of the log odds that a box is right
 
     def __init__(self, settings: Finding, state: dict[str, Tensor]) -> None:
         super().__init__()

@@ -51,6 +51,8 @@ class Fitting:
     """The background has at most this share of the number of concepts."""
     frame_penalty: float = 80.0
     """How strongly the finder's regression of a cell's place in its object ignores its place in the frame."""
+    harder: float = 1.0
+    """How much lower a box's log odds are in a real scene, with its unknown things, than in a pasted one."""
     rare: float = 0.05
     """The share of held-out images that are not known, and of their cells that are taken for occluded."""
     floors: tuple[float, float] = (0.2, 0.02)
@@ -62,12 +64,6 @@ class Fitting:
     """A CompNet's class gets another viewpoint only if that adds this much log-likelihood a position."""
     viewpoint_images: int = 12
     """It also needs this many images for each."""
-    kappa: float = 12.0
-    """The concentration of the segmenter's concepts."""
-    doubt: float = 0.3
-    """The segmenter divides its scores by the best one plus this, so that a few cells never make it sure."""
-    cell_weight: float = 4.0
-    """The weight of the segmenter's loss on cells, beside that on the class."""
     inverse_ridge: float = 200.0
     """The linear head's C in scikit-learn, for vectors of unit length."""
     sharpness: float = 20.0
@@ -101,7 +97,7 @@ class Finding:
     tile_step: float = 0.75
     """Tiles start at most this share of their length apart."""
     sharpness: float = 15.0
-    """Of the soft maximum over a class's concepts."""
+    """Of the soft maximum over a class's concepts, in the finder and in a CompNet's segmenter."""
     seen: float = 0.25
     """The share of a class's concepts that one view of it is expected to show."""
     blur: float = 0.4
@@ -117,8 +113,8 @@ class Finding:
     """Touching objects are parted where their cells' places fall by this much."""
     contained: float = 0.8
     """A box that has this share of itself inside a likelier one of its class is a piece of that object."""
-    log_odds: tuple[float, float, float] = (2.2, 6.5, 0.7)
-    """That a box is right: an intercept, and the weights of its crop's familiarity and of its log strength."""
+    box_weights: tuple[float, float] = (6.5, 0.7)
+    """The weights of a crop's familiarity and of its log strength in the log odds that its box is right."""
     scene_gain: tuple[float, float, float] = (-0.06, 0.6, 0.15)
     """A photo is cropped to its object if that makes it this much more familiar: in any case, for each share of the
     photo that could be an occluder, and if the rest matches the classes too."""

@@ -73,13 +73,12 @@ def model_from_version_2(head: str, settings: Meta, made_by: list[Meta], finder:
     """Add, in place, the numbers that version 2 read at prediction, and drop the options that it left unused."""
     if head not in ("concepts", "gate", "imported"):
         finding: Meta = {"zoom": 1.5, "tile_step": 0.75, "sharpness": 15.0, "seen": 0.25, "floor": 0.4}
-        finding |= {"contained": 0.8, "log_odds": [2.2, 6.5, 0.7], "scene_gain": [-0.06, 0.6, 0.15]}
-        if finder and not len(finder["level"]):  # a familiarity of 0.85 stood for the level, where now the floor does
-            finding["log_odds"][0] -= 6.5 * (0.85 - 0.4)
+        finding |= {"contained": 0.8, "box_weights": [6.5, 0.7], "scene_gain": [-0.06, 0.6, 0.15]}
         settings["tuning"] = {"reading": {"reach": 0.16}, "finding": finding}
     if head == "compnet":
         settings["layers"] = [layer | {"active": 2, "smooths_scores": True} for layer in settings["layers"]]
-    if finder:
+    if finder:  # its log odds were 2.2 at the familiarity from which an image is known
+        finder["intercept"] = (2.2 + 6.5 * (1 - np.append(finder["level"], 0.85)[:1])).astype(np.float32)
         finder["extent"] = np.where(finder["self_cropped"], 1, finder["extent"]).clip(0, 0.9)
     for options in (entry["options"] for entry in made_by):
         for name in {"blur", "context"} & options.keys():

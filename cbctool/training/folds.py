@@ -28,7 +28,18 @@ def inherited(validation: Validation, earlier: ModelRecord | None) -> Validation
 
 
 def held_out_folds(data: FeatureDataset, validation: Validation, seed: int) -> list[np.ndarray]:
-    """A mask a fold. There are only as many as it takes to hold out enough images in all."""
+    """A mask a fold. There are only as many as it takes to hold out enough images in all.
+
+    An image with several labels has no one right answer, so it is held out only for want of others.
+    """
+    if data.is_mixed.any() and (masks := _folds(plain := data.subset(~data.is_mixed), validation, seed)):
+        return [np.isin(data.groups, plain.groups[mask]) for mask in masks]
+    return _folds(data, validation, seed)
+
+
+def _folds(data: FeatureDataset, validation: Validation, seed: int) -> list[np.ndarray]:
+    if not len(data):
+        return []
     share = min(validation.validation, max(MAX_HELD_OUT, MAX_HELD_OUT_A_CLASS * data.classes) / len(data))
     masks = islice(folds(data.labels, data.groups, share, seed), min(MAX_FOLDS, math.ceil(1 / share)) if share else 0)
     taken: list[np.ndarray] = []

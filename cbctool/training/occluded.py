@@ -20,7 +20,7 @@ from cbctool.data.occluded_views import VIEWS, OccludedViews, Occluders, on_own_
 from cbctool.data.occluders import MAX_CUTOUTS, cut_out, of_other_classes
 from cbctool.errors import InputError
 from cbctool.metrics.localisation import hidden_shares
-from cbctool.parts.dataset import FeatureDataset, Maps
+from cbctool.parts.dataset import FeatureDataset, Maps, Wrapped
 from cbctool.parts.foreground import fit_foreground
 from cbctool.parts.lattice import resampled
 from cbctool.parts.settings import FITTING
@@ -40,16 +40,15 @@ OBJECT_AREAS = (0.08, 0.8)
 """What a photo's object must cover to make a cut-out: a smaller one blurs, and a larger one has no outline."""
 
 
-class WithViews(FeatureDataset):
+class WithViews(Wrapped):
     """Images, and beyond their rows those of occluded views. A subset has the views of its own images alone."""
 
     def __init__(self, images: FeatureDataset, views: StoredFeatures, viewed: np.ndarray) -> None:
         """`viewed` has the row of the image that each view shows."""
-        for name in ("classes", "labels", "rows", "shapes", "device", "batch_size", "is_local"):
-            setattr(self, name, getattr(images, name))
-        self.images, self.stored_views = images, views
+        super().__init__(images)
+        self.stored_views = views
         self.original = np.concatenate([images.rows, viewed])
-        self.source_groups = images.groups[self.original]
+        self.source_groups, self.source_is_mixed = images.groups[self.original], images.is_mixed[self.original]
 
     def _of_rows(self, rows: np.ndarray) -> Self:
         chosen = self.subset(slice(0))
@@ -71,9 +70,6 @@ class WithViews(FeatureDataset):
         rows = (self.rows[batch] - len(self.images) for batch in self.batches())
         shares = [hidden_shares(masks.rows(MASKS, some), height, width) for some in rows]
         return torch.from_numpy(np.concatenate(shares)).float()
-
-    def object_maps(self) -> Tensor:
-        return self.images.subset(self.original[self.rows]).object_maps()
 
     def read_rows(self, batches: Sequence[np.ndarray], epoch: int | None) -> Iterator[Maps]:
         first = len(self.images)
@@ -121,9 +117,17 @@ def load_occluders(source: Images, classes: Sequence[str], spec: FeatureSpec, wo
 
 
 def with_views(images: FeatureDataset, prepared: TrainingData, source: Images, work: Workspace) -> WithViews:
-    """The images with views of a sample of them behind the photos of `source`."""
+    """The images with views of a sample of them behind the photos of `source`.
+
+    Those with several labels get views only in a class that has no others.
+    """
     assert prepared.source is not None
-    viewed = images.shared_out(MAX_VIEWED, MIN_VIEWED_A_CLASS, 0).rows
+    is_plain = ~images.is_mixed
+    viewed = (
+        images.subset(is_plain | ~np.isin(images.labels, images.labels[is_plain]))
+        .shared_out(MAX_VIEWED, MIN_VIEWED_A_CLASS, 0)
+        .rows
+    )
     photos = prepared.source.select(viewed)
     runner = prepared.runner or runner_for(prepared.spec, work.extraction, work.device)
     spec = runner.spec

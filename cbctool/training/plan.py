@@ -26,6 +26,7 @@ from cbctool.store.checkpoint import Checkpoint
 from cbctool.store.index import digest_of
 from cbctool.store.model import ModelRecord
 from cbctool.store.provenance import step
+from cbctool.training.boxes import calibrated_on_boxes
 from cbctool.training.data import TrainingData
 from cbctool.training.datasets import BackboneFeatures
 from cbctool.training.finishing import continued, finished, with_outcome
@@ -161,6 +162,6 @@ class Run:
             if earlier and not has_all_classes:
                 record = continued(record, head, earlier)
             else:
-                record = finished(record, head, context)
+                record = calibrated_on_boxes(finished(record, head, context), prepared, context.data, self.work)
             self.work.write(output, record)
         return record

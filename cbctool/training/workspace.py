@@ -16,10 +16,12 @@ from cbctool.backbones.runner import runner_for
 from cbctool.data.images import Images, Selection, Stored, StoredImages, require_readable
 from cbctool.data.inputs import evenly_spaced, open_data
 from cbctool.data.pairing import require_unchanged
+from cbctool.data.several_labels import labels_of_pictures
 from cbctool.heads.base import FitContext, Head
 from cbctool.option_groups.base import Options
 from cbctool.option_groups.common import Compute, Extraction, Reading
 from cbctool.parts.dataset import FeatureDataset
+from cbctool.parts.unmixing import Unmixed
 from cbctool.runtime import distributed
 from cbctool.runtime.device import choose_device
 from cbctool.runtime.files import StrPath, replacing, scratch
@@ -119,7 +121,7 @@ class Workspace:
         write_collection(path, noted(), most, spec and replace(spec, weights={}), meta)
         return Collection(path), np.concatenate(positions)
 
-    def dataset(self, data: TrainingData) -> FeatureDataset:
+    def dataset(self, data: TrainingData) -> StoredFeatures:
         """The features, ready to be read in any order."""
         return StoredFeatures(data.features, data.spec, self.compute.cache, self.device)
 
@@ -135,7 +137,13 @@ class Workspace:
             record.add_photos(other.index)
             return self.dataset(other)
 
-        features, seed = self.dataset(data), self.compute.seed
+        stored, seed = self.dataset(data), self.compute.seed
+        features: FeatureDataset = stored
+        if (labels := labels_of_pictures(stored.labels, stored.first_rows)).shape[1] > 1:
+            features = Unmixed(stored, labels)
+            log.info(
+                f"{features.is_mixed.sum()} images show other classes too; each is fitted to its own class's cells"
+            )
         validation = features.thinned(MAX_MEASURED)
         return FitContext(features, validation, seed, groups, open_features, look, kind.parts_wanted(groups))
 

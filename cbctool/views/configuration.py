@@ -65,8 +65,10 @@ def _commands(model: ModelRecord) -> list[str]:
     for entry in model.made_by:
         command, options = entry["command"], entry["options"]
         source = images if options.get("finetune") or options.get("augment") else data
+        source = f"{images} {data}" if options.get("occluders") and command != "occlude" and data != images else source
         start = f" -m {earlier}" if earlier and command in ("fit-em", "train", "edit") else ""
         start += "".join(f" --remove {number}" for number in options.get("remove", ()))
+        start += f" --occluders {options['occluders']}" if command == "edit" and options.get("occluders") else ""
         output = OUTPUTS[command]
         while any(line.endswith(f" {output}") for line in lines):
             output = f"re{output}"

@@ -37,6 +37,9 @@ def run(
         list[str] | None,
         typer.Option(metavar="N=TEXT", help="A name for a part, or no text to take one away; repeat it for several."),
     ] = None,
+    occluders: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For --remove, the occluders that the model was trained behind.")
+    ] = None,
     as_json: Json = False,
     extraction: Extraction,
     reading: Reading,
@@ -69,6 +72,7 @@ def run(
         target,
         remove=remove or [],
         names=names,
+        occluders=occluders,
         extraction=extraction,
         reading=reading,
         compute=compute,

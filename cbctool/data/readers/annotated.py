@@ -56,12 +56,14 @@ class Sources:
         self.objects = [] if self.named_label and self.named_label not in CHOICES else self._objects()
         if self.objects and self.named_label:
             self.named = {role: name for role, name in self.named.items() if role not in LABEL_ROLES}
+        if any(photo.condition for photo in self.objects):
+            self.named.pop("condition", None)
         self.tables = Tables(finder, self.named, self.classes)
 
     def _objects(self) -> list[Photo]:
         """Of the first form of annotation that the tree has."""
-        finder = self.finder
-        if objects := coco.read_tree(finder) or voc.read_tree(finder) or yolo.read_tree(finder):
+        finder, flags = self.finder, voc.flags_in(self.named.get("condition"))
+        if objects := coco.read_tree(finder) or voc.read_tree(finder, flags) or yolo.read_tree(finder):
             return objects
         return shapes_or_tags(self.tree.root, cvat.read_tree(finder) or labelme.read_tree(finder), self.named_label)
 

@@ -187,6 +187,7 @@ class CompNet(Head):
         if len(context.data.views()) and self.components is not None:
             return SegmenterObjective(self, context)
         if self.segmenter is not None:
+            log.warning("without --occluders, this model goes on without what its occluded views taught it")
             self.with_segmenter(None)
         return CompNetObjective(self, context)
 
@@ -235,7 +236,8 @@ class CompNet(Head):
         """In a batch of one: each cell's term (H, W) of the score for when much is hidden, how far it is object (H, W),
         and in a model from before format version 3 the parts that those terms belong to.
         """
-        shape, parts, first = list(finest(one.shape[1:3] for one in maps)), [], 0
+        shape, first = list(finest(one.shape[1:3] for one in maps)), 0
+        parts: list[Part] = []
         if self.segmenter is not None and outputs.segmentation is not None:
             classes, background, _ = outputs.segmentation
             terms = self.segmenter.terms(outputs.segmentation)[0][:, labels]

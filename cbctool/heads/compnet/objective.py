@@ -1,6 +1,5 @@
 """How a compositional network is trained."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -95,17 +94,17 @@ class SegmenterObjective(Objective):
         head.with_segmenter(segmenter := start_segmenter(context.data, self.labels, context.seed))
         super().__init__(head, context)
         self.segmenter = segmenter
-        self.log_sharpness = nn.Parameter(segmenter.bias.new_tensor([math.log(FITTING.sharpness / 2)]))
+        self.log_sharpness = nn.Parameter(segmenter.bias.new_zeros(1))
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        mu, logits = self.segmenter.mu, [self.segmenter.bias, self.log_sharpness]
+        mu, logits = self.segmenter.mu, [self.segmenter.bias, self.segmenter.log_doubt, self.log_sharpness]
         return [{"params": [mu], "lr": 2 * direction_rate(mu)}, {"params": logits, "lr": FITTING.rate}]
 
     def of_rows(self, rows: np.ndarray, maps: Maps, labels: Tensor, randoms: Randoms) -> Tensor:
         segmentation = self.head.segmented(maps)
         logits = self.log_sharpness.exp() * self.segmenter.terms(segmentation).sum(1)
         of_cells = segmentation.cross_entropy(labels, *self.labels(rows, maps[-1]))
-        return F.cross_entropy(logits, labels, reduction="none") + FITTING.cell_weight * of_cells
+        return F.cross_entropy(logits, labels, reduction="none") + of_cells
 
     def penalty(self) -> Tensor:
         return self.weight_decay * self.drift("segmenter.mu")

@@ -15,7 +15,7 @@ from cbctool.parts.dataset import FeatureDataset
 from cbctool.parts.detection import in_blocks
 from cbctool.parts.foreground import Foreground
 from cbctool.parts.linalg import sampled_kmeans
-from cbctool.parts.settings import FITTING
+from cbctool.parts.settings import FINDING, FITTING
 from cbctool.runtime import distributed
 from cbctool.runtime.device import project, to_device
 
@@ -33,11 +33,11 @@ class Segmentation(NamedTuple):
         """The log odds of the occluder. (B, P)."""
         return self.occluder - torch.logaddexp(self.classes.logsumexp(-1), self.background)
 
-    def terms(self, doubt: float) -> Tensor:
+    def terms(self, doubt: Tensor) -> Tensor:
         """Each cell's term of each class's score, G_c / (max G + doubt). (B, P, C).
 
         G_c = mean_p log(1 + p(c) / (p(background) + p(occluder))). Dividing by the best class's keeps the scores of a
-        heavily hidden object as far apart as those of a clear one.
+        heavily hidden object as far apart as those of a clear one, and `doubt` keeps a few cells from making it sure.
         """
         gains = F.softplus(self.classes - torch.logaddexp(self.background, self.occluder)[..., None])
         return gains / (gains.sum(1, keepdim=True).amax(2, keepdim=True) + doubt * gains.shape[1])
@@ -62,6 +62,7 @@ class Segmenter(nn.Module):
         self.register_buffer("centre", state["centre"])
         self.mu = nn.Parameter(state["mu"])  # (K, D)
         self.bias = nn.Parameter(state["bias"])  # (K,)
+        self.log_doubt = nn.Parameter(state["log_doubt"])  # (1,)
 
     def _log_probabilities(self, cells: Tensor) -> Tensor:
         """(B, P, D) -> (B, P, C + 2). A cosine is at most 1, so the exponential cannot overflow."""
@@ -79,7 +80,7 @@ class Segmenter(nn.Module):
 
     def terms(self, segmentation: Segmentation) -> Tensor:
         """`Segmentation.terms`, whose sum over the cells is the class's score."""
-        return segmentation.terms(self.settings["doubt"])
+        return segmentation.terms(self.log_doubt.exp())
 
 
 class CellLabels:
@@ -120,6 +121,6 @@ def start_segmenter(data: FeatureDataset, labels: CellLabels, seed: int) -> Segm
         "Finding concepts",
     )
     mu = torch.cat([*of_classes, *(concepts(images, SAMPLED, kind, 4 * own, random) for kind in (1, 2))])
-    settings = {"classes": data.classes, "own": own, "kappa": FITTING.kappa, "doubt": FITTING.doubt}
-    state = {"centre": foreground.centre.clone(), "mu": mu, "bias": torch.zeros(len(mu))}
+    settings = {"classes": data.classes, "own": own, "kappa": FINDING.sharpness}
+    state = {"centre": foreground.centre.clone(), "mu": mu, "bias": torch.zeros(len(mu)), "log_doubt": torch.zeros(1)}
     return Segmenter(settings, state).to(data.device)

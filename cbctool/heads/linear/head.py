@@ -45,7 +45,7 @@ def logistic_regression(vectors: Tensor, labels: np.ndarray, inverse_ridge: floa
 
 
 def _best_inverse_ridge(vectors: Tensor, data: FeatureDataset, seed: int) -> float:
-    """Of the usual one and those 10 to 10,000 times smaller, that with the least loss on held-out images and their views.
+    """Of the usual one and those 10 to 10,000 times smaller, the best on held-out images and their views.
 
     With the usual one it would learn the views' occluders by heart, and do worse than without them.
     """
