@@ -35,7 +35,7 @@ def test_prose_does_not_count_as_a_term():
 
 def test_the_format_page_names_every_array(made):
     terms = terms_of((ROOT / "man/man5/cbctool-format.5").read_text())
-    for path in made.glob("*.h5"):
+    for path in [*made.glob("*.h5"), FIXTURES / "format-3/painted/views.h5"]:
         arrays = arrays_of(path)
         words = {word for name in arrays for word in re.findall(r"[a-z_]+", name)}
         assert (words | {*json.loads(arrays["meta"].tobytes())}) - {"last"} <= terms

@@ -41,6 +41,11 @@ def test_every_head(project, name):
     assert_agrees(project, f"{name}.h5")
 
 
+def test_a_compnet_that_was_trained_on_views(project):
+    project("train train train.h5 --head compnet -m em.h5 --occluders test/sandal --epochs 1 --validation 0 -o m.h5")
+    assert_agrees(project, "m.h5")
+
+
 @pytest.mark.parametrize(
     ("backbone", "options"),
     [("test_vit", "--window 2"), ("test_resnet", "--head compnet --fresh --concepts 16 --layer layer2 --layer layer3")],

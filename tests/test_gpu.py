@@ -1,6 +1,7 @@
 """Each stage on a GPU against the CPU. Without one, test_devices.py runs these on a stand-in."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -189,3 +190,19 @@ def test_a_mark_is_found(cbctool, gpu):
     write_features("f.h5", *tagged_scenes([[0, 1, 2, 3], [0, 1, 2, 3]], 20, marked=0))
     rows = cbctool(f"audit f.h5 --json --device {gpu}").json
     assert [row["parts"] for row in rows if (row["kind"], row["label"]) == ("shortcut", "0")] not in ([], [[]])
+
+
+@pytest.mark.parametrize("head", ["linear", "cbc", "compnet -m em.h5"])
+def test_training_on_occluded_views_agrees(project, gpu, head):
+    on_both(project, gpu, f"train train train.h5 --head {head} --per-class 8 --occluders test/sandal --epochs 1")
+    np.testing.assert_allclose(
+        probabilities(project, "cpu.h5", "cpu"), probabilities(project, "gpu.h5", gpu), atol=0.03
+    )
+
+
+def test_whole_photos_with_boxes_and_several_labels(cbctool, gpu):
+    boxes = write_photos("scenes", whole=True, each=6)
+    rows = [",".join([path, Path(path).parent.name, *map(str, box)]) for path, box in boxes.items()]
+    Path("list.csv").write_text("\n".join(["path,label,xmin,ymin,xmax,ymax", *rows, rows[0].replace(",warm", ",cool")]))
+    said = cbctool(f"train list.csv --no-crop --backbone pixels --device {gpu} -o m.h5").err
+    assert "show other classes too" in said and "in photos with boxes" in said

@@ -186,6 +186,7 @@ def test_limits_hold_under_a_cap_on_memory_and_time(cbctool, name, content, line
         ("train train.h5 --epochs 2", 2e-3),
         # Adam takes a full step in the direction of a gradient's rounding error where that is all there is.
         ("train train.h5 --head compnet -m em.h5 --epochs 2", 1e-2),
+        ("train train train.h5 --head compnet -m em.h5 --occluders test/sandal --epochs 1", 1e-2),
     ],
 )
 def test_two_processes_give_the_result_of_one(project, line, tolerance):

@@ -13,6 +13,7 @@ from cbctool.data.choosing import TESTING
 from cbctool.data.images import Selection
 from cbctool.data.inputs import Paths, as_list, open_each
 from cbctool.data.pairing import open_with_features, paired
+from cbctool.data.several_labels import once_a_picture
 from cbctool.errors import InputError
 from cbctool.evaluation import tally_models
 from cbctool.explain.between import Difference, tell_apart
@@ -112,6 +113,7 @@ def report(
         open_each(test or [], replace(reading, split=None, masks=None, per_class=None, typed=frozenset()), TESTING),
         reading,
     )
+    sets = list(map(once_a_picture, sets))
     check_output(output, (file for data in (training, *sets) for file in data.files()))
     (loaded,) = load_models([model], extraction, compute)
     stored = loaded.record

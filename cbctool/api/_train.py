@@ -55,7 +55,8 @@ def train(
     """Write a model trained on `data`. An interrupted run continues from its last epoch when it is called again.
 
     Each head's own options come by keyword: `cbc`, and for a CompNet `concepts` and `em`. A CompNet continues `model`
-    or, with `options.fresh`, one that is first made as those two say.
+    or, with `options.fresh`, one that is first made as those two say. `options.occluders` needs `data` to be
+    images, with or without their features.
 
     `like` is a model to follow. The new one gets its backbone, every option that is left at its default here, and its
     parts with their numbers, names and removals.

@@ -54,8 +54,8 @@ class Detections:
         """For each photo with objects, whether its likeliest answer is right."""
         self.alarms: list[bool] = []
         """For each photo without, whether it got an answer."""
-        self.stated: list[tuple[float, bool]] = []
-        """Each answer's probability, and whether it is right."""
+        self.stated: list[tuple[int, float, bool]] = []
+        """Each answer's class and probability, and whether it is right."""
 
     @property
     def photos(self) -> int:
@@ -65,7 +65,7 @@ class Detections:
     def add(self, objects: Sequence[Labelled], answers: Sequence[tuple[int, Sequence[float], float]]) -> None:
         """One photo's labels and boxes, and its answers with their probabilities, the likeliest first."""
         right = are_right([(label, box) for label, box, _ in answers], objects)
-        self.stated += [(probability, is_right) for (_, _, probability), is_right in zip(answers, right)]
+        self.stated += [(label, probability, is_right) for (label, _, probability), is_right in zip(answers, right)]
         truth = [_annotation(len(self.truth) + i, self.photos, *one) for i, one in enumerate(objects, 1)]
         given = [
             _annotation(len(self.answers) + i, self.photos, label, box) | {"score": probability}
@@ -79,8 +79,12 @@ class Detections:
             self.alarms.append(bool(given))
 
     def _calibration(self) -> list[dict[str, Any]]:
-        """For each of the BINS that has answers: how many, their mean probability, and the share that is right."""
-        stated = np.array(self.stated, float).reshape(-1, 2)
+        """For each of the BINS that has answers: how many, their mean probability, and the share that is right.
+
+        A set says nothing of a class that it has no box of, so such answers are left out.
+        """
+        labels = {one["category_id"] for one in self.truth}
+        stated = np.array([rest for label, *rest in self.stated if label in labels], float).reshape(-1, 2)
         bins = (stated[np.digitize(stated[:, 0], BINS) == number] for number in range(len(BINS) + 1))
         return [
             {"answers": len(one), "stated": float(one[:, 0].mean()), "right": float(one[:, 1].mean())}

@@ -115,6 +115,17 @@ def unknown_table(results: Sequence[dict[str, Any]]) -> Table:
     return Table(header, rows, "Classes that the model lacks (%)")
 
 
+def box_probability_table(results: Sequence[dict[str, Any]]) -> Table:
+    """How often the answers of `locate` are right, beside how often they claim to be."""
+    rows = [
+        [result["model"], row["data"], one["answers"], _share(one["stated"]), _share(one["right"])]
+        for result in results
+        for row in result["locate"] or []
+        for one in row["calibration"]
+    ]
+    return Table(["model", "data", "answers", "stated", "right"], rows, "Boxes by their probability (%)")
+
+
 def locate_table(results: Sequence[dict[str, Any]]) -> Table:
     """How well each model locates the objects of each set."""
     shares = ("ap50", "ap", "found", "false_alarms")

@@ -10,6 +10,7 @@ from cbctool.data.conditions import BANDS, GRID
 from cbctool.data.occluders import texture_source
 from cbctool.data.occlusion import occlude_one
 from cbctool.data.photo import Picture
+from cbctool.data.scattered import SCATTERED
 from cbctool.store.collection import MASKS, PIXELS, Collection
 
 
@@ -57,3 +58,22 @@ def test_in_a_whole_photo_the_level_is_a_share_of_the_objects_box(cbctool):
     cbctool("occlude list.csv --no-crop --kind white --level L3 --size 64 -o grid.h5")
     (mask,) = np.unpackbits(arrays_of("grid.h5")["masks"], axis=-1)
     assert 0.6 <= mask[:32, 32:].mean() < 0.8 and mask.mean() < 0.5
+
+
+@given(st.integers(0, 10**6), st.integers(24, 96), st.sampled_from([None, (2, 2, 14, 20)]))
+def test_fences_and_leaves_hide_their_share_too(seed, size, box):
+    silhouette, conditions = box and disc(size, box), [f"{level}-{kind}" for level in BANDS for kind in SCATTERED]
+    target = np.asarray(silhouette) > 0 if box else np.ones((size, size), bool)
+    picture = Picture(Image.new("RGB", (size, size), "blue"), 0, None, silhouette)
+    for condition, (pixels, mask) in zip(conditions, occlude_one(picture, conditions, size, [seed], None, [])):
+        low, high = BANDS[condition[:2]]
+        assert low <= mask[target].mean() < high
+        assert ((pixels != (0, 0, 255)).any(-1) == mask).all()
+
+
+def test_scattered_occluders_leave_many_gaps_and_come_only_when_asked_for(project):
+    project("occlude test/sandal --kind leaves --kind white --kind fence --level L2 -o o.h5")
+    grid = Collection("o.h5")
+    assert grid.index.conditions.tolist() == ["L2-white", "L2-fence", "L2-leaves"] * 4
+    edges = np.diff(grid.rows(MASKS, range(12)), axis=2).sum(2).mean(1).reshape(4, 3)
+    assert (edges[:, 0] < 4).all() and (edges[:, 1:] > 6).all()

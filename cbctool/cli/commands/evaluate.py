@@ -68,7 +68,10 @@ def run(
     own are marked known, and the AUC between the two.
 
     With --no-crop on data that has boxes, locate is scored too: COCO's average precision, the share of photos whose
-    likeliest answer is right, and the share of those without an object that get an answer.
+    likeliest answer is right, and the share of those without an object that get an answer. Its answers are also
+    put in three bins by their probability, each with the share that is right.
+
+    A picture with several labels counts once, and any of them is a right answer.
 
     --parts measures the parts that explain shows for the class, in the images that are classified rightly: their
     distinctiveness, their coverage of the score, the drop in probability when they are hidden and when as many random
@@ -113,6 +116,7 @@ def run(
         tables.roc_table: roc,
         tables.parts_table: parts,
         tables.unknown_table: any(one["unknown"] for one in results),
+        tables.box_probability_table: any(row["calibration"] for one in results for row in one["locate"] or []),
         tables.locate_table: any(one["locate"] for one in results),
     }
     compact = table_format(output, format) != "tsv"

@@ -24,11 +24,12 @@ def run(
 
     L1 hides 20-40 % of the object, L2 40-60 % and L3 60-80 %: of its segmentation if that is known, else of its box.
     The default is the whole grid: L0, and each level with white, noise, texture and object occluders. Objects need
-    --occluders, and are never of a class that is being tested.
+    --occluders, and are never of a class that is being tested. Fences and leaves, which leave many small gaps,
+    are made only if --kind names them.
 
     Examples:
       cbctool occlude photos/test --occluders cutouts -o grid.h5
-      cbctool occlude photos/test --kind noise --level L3 | cbctool evaluate -m model.h5
+      cbctool occlude photos/test --kind fence --kind leaves | cbctool evaluate -m model.h5
       cbctool info grid.h5 --plot sheet.png
     """
     target = binary(output)

@@ -45,10 +45,15 @@ def run(
     makes one first; the options of learn-vcs and fit-em go with --fresh. With -o, an interrupted run continues from
     its last epoch when it is started again.
 
+    --occluders adds five views of each image, in which photos of other things hide most of its object. Their features
+    are kept in the user's cache folder, so another seed or head does not extract them again. Test behind other photos
+    than these.
+
     Examples:
       cbctool train train.h5 -o cbc.h5
       cbctool train --head compnet train.h5 -m em.h5 -o compnet.h5
       cbctool train --head compnet --fresh photos/train -o model.h5
+      cbctool train --head compnet --fresh photos/train --occluders other-photos -o robust.h5
       cbctool train --head linear train.h5 -o linear.h5
       cbctool train train.h5 more.h5 --like model.h5 -o newer.h5
     """

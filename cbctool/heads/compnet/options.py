@@ -33,7 +33,7 @@ class EmOptions(Options):
         0,
         0.9,
     )
-    coherence: float = option(0.75, "The reach of the spatial prior on occlusion, in 14ths of the side.", 0, 14)
+    coherence: float = option(0.75, "The reach of the occlusion map's Gaussian mean, in 14ths of the side.", 0, 14)
     emphasis: bool = option(True, "Weight each position's term by the length of its feature vector.")
     contrast: float = option(0.6, "How far the occlusion map is judged against an image's best-explained cells.", 0, 1)
     background: Path | None = option(None, "Unrelated photos or features to learn occluders from.", metavar="DATA")
