@@ -56,7 +56,8 @@ def _scoring(classes: int, batch: int, square: int) -> Rows:
     state |= {"owner": torch.arange(components) // MIXTURES, "log_weight": torch.zeros(components)}
     state["omega"] = torch.zeros(1)
     settings = {"kappa": KAPPA, "delta": None, "rho": RHO, "height": SIDE, "mixtures": [MIXTURES] * classes}
-    model = LayerModel(settings | {"coherence": 0, "emphasis": False, "contrast": 0, "background": 0, "own": 0}, state)
+    settings |= {"coherence": 0, "smooths_scores": False, "emphasis": False, "contrast": 0, "background": 0, "own": 0}
+    model = LayerModel(settings, state)
     output, few, product = LayerOutput(model, maps), 32 if classes < 10 else 4, product_seconds(square)
 
     def likelihoods() -> Iterator[Tensor]:

@@ -50,7 +50,8 @@ def pattern(photo: Image.Image, size: int, random: Random) -> np.ndarray:
 
 def _off_centre(target: np.ndarray) -> np.ndarray:
     """Each pixel's squared distance from the middle of the target, in the target's deviations."""
-    down, across = (np.square(at - at[target].mean()) / (at[target].var() + 1) for at in np.indices(target.shape))
+    rows, columns = np.meshgrid(*map(np.arange, target.shape), indexing="ij")
+    down, across = (np.square(at - at[target].mean()) / (at[target].var() + 1) for at in (rows, columns))
     distances: np.ndarray = down + across
     return distances
 

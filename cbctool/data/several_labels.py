@@ -45,13 +45,14 @@ def first_rows(data: Selection) -> np.ndarray:
 
 def labels_of_pictures(labels: np.ndarray, first: np.ndarray) -> np.ndarray:
     """(N, most): each row's label and then the others of its picture. Its own fills any gap."""
+    shared = np.flatnonzero(np.bincount(first, minlength=len(first))[first] > 1)
     of_picture: dict[int, list[int]] = defaultdict(list)
-    for picture, label in np.unique(np.column_stack([first, labels]), axis=0).tolist():
+    for picture, label in np.unique(np.column_stack([first, labels])[shared], axis=0).tolist():
         of_picture[picture] += [label] * (label != UNLABELLED)
     table = labels[:, None].repeat(max([1, *map(len, of_picture.values())]), 1)
-    for row in np.flatnonzero(np.bincount(first, minlength=len(first))[first] > 1):
+    for row in shared[labels[shared] != UNLABELLED]:
         others = [label for label in of_picture[first[row]] if label != labels[row]]
-        table[row, 1 : 1 + len(others)] = others[: table.shape[1] - 1]
+        table[row, 1 : 1 + len(others)] = others
     return table
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from cbctool.backbones.runner import Runner
 from cbctool.data.images import Stored
 from cbctool.data.several_labels import first_rows
+from cbctool.folds import rows_by_label
 from cbctool.parts.dataset import FeatureDataset, Maps
 from cbctool.runtime.device import free_memory, to_device
 from cbctool.runtime.progress import track
@@ -25,16 +26,14 @@ class _FromArtifact(FeatureDataset):
         self.classes, self.labels, self.rows = len(source.index.classes), source.index.labels, np.arange(len(source))
         self.shapes, self.is_local = list(spec.outputs.values()), not spec.transformer
         self.source_groups, self.first_rows = source.index.grouping.numbers, first_rows(source)
+        self.rows_of_picture = rows_by_label(self.first_rows, len(source)) if source.outlined else []
 
     def object_maps(self) -> Tensor:
         if not self.source.outlined:
             return super().object_maps()
-        pictures = self.first_rows[self.rows]  # each has the outlines of all of its objects
-        rows = np.flatnonzero(np.isin(self.first_rows, pictures))
-        maps, distinct = self._stored(OBJECTS, rows), np.unique(pictures)
-        united = np.zeros((len(distinct), *maps.shape[1:]), np.uint8)
-        np.maximum.at(united, np.searchsorted(distinct, self.first_rows[rows]), maps)
-        return torch.from_numpy(united[np.searchsorted(distinct, pictures)] / np.float32(255))
+        of_pictures = (self.rows_of_picture[first] for first in self.first_rows[self.rows])
+        united = [self._stored(OBJECTS, rows).max(0) for rows in of_pictures]  # the outlines of all its objects
+        return torch.from_numpy(np.stack(united) / np.float32(255))
 
     def _stored(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.source.collection.rows(name, self.source.rows[rows])

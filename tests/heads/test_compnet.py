@@ -47,6 +47,7 @@ def network(
         state |= {f"layers.{i}.{name}": tensor for name, tensor in arrays.items()}
     settings = {"kappa": kappa, "delta": delta, "rho": RHO, "coherence": coherence, "height": H, "mixtures": [2, 1, 1]}
     settings |= {
+        "smooths_scores": False,
         "emphasis": emphasis,
         "contrast": contrast,
         "best_share": 0.1,
@@ -122,14 +123,18 @@ def test_a_wholly_occluded_image_is_decided_by_the_object_term():
     assert head([maps]).scores.argmax(1).tolist() == expected and len(set(expected)) > 1
 
 
-def test_the_spatial_prior_is_a_gaussian_mean():
+@pytest.mark.parametrize("is_old", [False, True])
+def test_the_map_is_a_gaussian_mean_and_in_an_old_model_the_score_too(is_old):
     head, maps = network(coherence=3.0), torch.randn(1, H, W, D)
     objects, occluder = naive_terms(head.models[0], maps[0])
     y, x = np.divmod(np.arange(H * W), W)
     kernel = np.exp(-(((y[:, None] - y) * 14 / H) ** 2 + ((x[:, None] - x) * 14 / W) ** 2) / (2 * 3.0**2))
     smoothed = (objects - occluder) @ (kernel / kernel.sum(1, keepdims=True)).T
-    expected = best_of_each_class(np.maximum(smoothed, 0).mean(1))
-    np.testing.assert_allclose(head([maps]).scores[0].clamp_min(0), expected, atol=1e-4)
+    head.models[0].settings["smooths_scores"] = is_old
+    components = np.maximum(smoothed if is_old else objects - occluder, 0).mean(1)
+    scores, occlusion = head([maps])
+    np.testing.assert_allclose(scores[0].clamp_min(0), best_of_each_class(components), atol=1e-4)
+    assert any(np.allclose(occlusion.flatten(), -one, atol=1e-4) for one in smoothed)
 
 
 def test_emphasis_and_contrast():

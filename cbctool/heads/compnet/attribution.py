@@ -6,6 +6,9 @@ from torch import Tensor
 
 from cbctool.heads.base import Part
 from cbctool.heads.compnet.layer import LayerOutput, concept_cosines
+from cbctool.heads.compnet.scoring import position_terms
+from cbctool.heads.compnet.segmenter import Segmentation, Segmenter
+from cbctool.parts.dataset import Maps
 from cbctool.parts.lattice import as_box, heat_boxes, resampled
 from cbctool.parts.linalg import nearest
 from cbctool.parts.objects import ObjectModel
@@ -62,3 +65,32 @@ def concept_parts(
     matches = cosines.T[used].gather(1, terms.abs().argmax(1, keepdim=True))[:, 0]
     terms = terms.unflatten(1, image.shape[1:3])
     return _described(first + numbers[used], terms, terms.abs(), matches, (own & visible).any(1), reach)
+
+
+def mixture_terms(
+    layers: list[LayerOutput], maps: Maps, labels: Tensor, shape: list[int], reach: float | None
+) -> tuple[Tensor, Tensor, list[Part]]:
+    """In a batch of one: each cell's term of the mixtures' score (H, W), and how far it is object (H, W).
+
+    Given a `reach`, the `concept_parts` of all layers come too.
+    """
+    cells, shares, parts, first = maps[0].new_zeros(shape), [], [], 0
+    for output, one in zip(layers, maps):
+        terms = output.terms(labels)
+        share, counted = terms.object_share[:, 0], output.model.counted(terms.object_share[:, 0])
+        gains = position_terms(output.log_ratio(terms)[:, 0], output.weights[:, 0, 0] * counted)
+        gains = gains - gains * (1 - share / counted).nan_to_num(0)
+        parts += [] if reach is None else concept_parts(output, one, labels, gains, first, reach)
+        cells += enlarged(output.lattice(gains[:, None]), shape)[0]
+        shares.append(resampled(output.lattice(terms.object_share), shape)[0])
+        first += len(output.model.mu)
+    return cells, torch.stack(shares).mean(0), parts
+
+
+def segmenter_terms(
+    segmenter: Segmenter, segmentation: Segmentation, label: int, height: int, shape: list[int]
+) -> tuple[Tensor, Tensor]:
+    """The same for the segmenter's score, whose own lattice has this height."""
+    terms = segmenter.terms(segmentation)[..., label].unflatten(1, (height, -1))
+    object_share = torch.sigmoid(segmentation.classes.logsumexp(-1) - segmentation.background).view_as(terms)
+    return enlarged(terms, shape)[0], resampled(object_share, shape)[0]

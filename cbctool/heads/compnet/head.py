@@ -8,14 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, Part, PartStatistics, Region
-from cbctool.heads.compnet.attribution import concept_parts, enlarged, object_parts
+from cbctool.heads.base import Attribution, Explained, FitContext, Head, HeadOutput, PartStatistics, Region
+from cbctool.heads.compnet.attribution import enlarged, mixture_terms, object_parts, segmenter_terms
 from cbctool.heads.compnet.concepts import Concepts, learn_concepts, start
 from cbctool.heads.compnet.fitting import MAX_MEASURED, fit_layer
 from cbctool.heads.compnet.layer import LayerModel, LayerOutput
 from cbctool.heads.compnet.objective import CompNetObjective, SegmenterObjective
 from cbctool.heads.compnet.options import ConceptOptions, EmOptions
-from cbctool.heads.compnet.scoring import lead, position_terms, trust_in_parts, worth
+from cbctool.heads.compnet.scoring import lead, trust_in_parts, worth
 from cbctool.heads.compnet.segmenter import Segmentation, Segmenter
 from cbctool.heads.compnet.usage import concept_usage
 from cbctool.heads.objective import Objective
@@ -232,35 +232,16 @@ class CompNet(Head):
         detections, shares = pooled_cosines(*objects.read(image), directions, objects.reading.softness)
         return (detections * shares[0] / len(directions)).T.unflatten(1, image.shape[1:3])
 
-    def _hidden_terms(self, outputs: Outputs, maps: Maps, labels: Tensor) -> tuple[Tensor, Tensor, list[Part]]:
-        """In a batch of one: each cell's term (H, W) of the score for when much is hidden, how far it is object (H, W),
-        and in a model from before format version 3 the parts that those terms belong to.
-        """
-        shape, first = list(finest(one.shape[1:3] for one in maps)), 0
-        parts: list[Part] = []
-        if self.segmenter is not None and outputs.segmentation is not None:
-            classes, background, _ = outputs.segmentation
-            terms = self.segmenter.terms(outputs.segmentation)[0][:, labels]
-            share = torch.sigmoid(classes.logsumexp(-1) - background).T
-            lattice = outputs.layers[-1].lattice
-            return enlarged(lattice(terms), shape)[0], resampled(lattice(share), shape)[0], parts
-        cells, shares = maps[0].new_zeros(shape), []
-        for output, one in zip(outputs.layers, maps):
-            own = output.terms(labels)
-            share, counted = own.object_share[:, 0], output.model.counted(own.object_share[:, 0])
-            gains = position_terms(output.log_ratio(own)[:, 0], output.weights[:, 0, 0] * counted)
-            gains = gains - gains * (1 - share / counted).nan_to_num(0)
-            parts += [] if self.objects else concept_parts(output, one, labels, gains, first, self.reach)
-            cells += enlarged(output.lattice(gains[:, None]), shape)[0]
-            shares.append(output.lattice(own.object_share))
-            first += len(output.model.mu)
-        return cells, _mean_map(shares)[0], parts
-
     def _attribution(self, outputs: Outputs, maps: Maps, label: int, score: float, trust: float) -> Attribution:
         """What the background adds, in a model in which it counts, is the baseline."""
         labels = torch.tensor([label], device=maps[0].device)
-        cells, object_share, parts = self._hidden_terms(outputs, maps, labels)
-        shape = list(cells.shape)
+        shape = list(finest(one.shape[1:3] for one in maps))
+        if self.segmenter is None or outputs.segmentation is None:
+            cells, object_share, parts = mixture_terms(
+                outputs.layers, maps, labels, shape, None if self.objects else self.reach
+            )
+        else:
+            cells, object_share = segmenter_terms(self.segmenter, outputs.segmentation, label, maps[-1].shape[1], shape)
         if self.objects:
             of_parts = cells.new_zeros(1, *shape)
             if self.components is not None:
