@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
+from cbctool.runtime.memory import trim_memory
+
 T = TypeVar("T")
 Display = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
@@ -34,8 +36,9 @@ def muted() -> Iterator[None]:
 
 
 def track(items: Iterable[T], description: str, total: int, size: Callable[[T], int] = lambda item: 1) -> Iterator[T]:
-    """Yield `items`, advancing a progress bar by the size of each."""
+    """Yield `items`, advancing a progress bar by the size of each. Freed memory does not pile up meanwhile."""
     with display(description, total) as advance:
         for item in items:
             yield item
             advance(size(item))
+            trim_memory()
