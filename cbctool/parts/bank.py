@@ -82,6 +82,12 @@ def _fit_kinds(data: FeatureDataset, objects: ObjectModel, focus: Foreground, in
     return torch.stack(distributed.shared_map(kinds_of, range(data.classes), "Finding kinds of part")).to(data.device)
 
 
+def _within_classes(total: Tensor, between: Tensor) -> Tensor:
+    """The difference of two scatters, or zeros where that is only rounding, as with one photo a class."""
+    within = total - between
+    return within if within.norm() > 1e-5 * total.norm() else torch.zeros_like(within)
+
+
 def _fit_parts(objects: ObjectModel, data: FeatureDataset, kinds: Tensor) -> Tensor:
     """Set `leak`, `origin` and `whitening` from one pass over the images, and give the parts (C, n, D).
 
@@ -104,9 +110,9 @@ def _fit_parts(objects: ObjectModel, data: FeatureDataset, kinds: Tensor) -> Ten
     z_sums, b_sums, zz, bb, bz, b_showing, showing = data.summed(statistics, "Fitting the object")
     counts = torch.from_numpy(np.bincount(data.labels, minlength=data.classes)).clamp_min(1)
     z_means, b_means = z_sums / counts[:, None, None], b_sums / counts[:, None]
-    zz -= z_sums.flatten(0, 1).T @ z_means.flatten(0, 1) / z_sums.shape[1]
-    total_bb, bb = bb, bb - b_sums.T @ b_means
-    bz -= b_sums.T @ z_means.mean(1)
+    zz = _within_classes(zz, z_sums.flatten(0, 1).T @ z_means.flatten(0, 1) / z_sums.shape[1])
+    total_bb, bb = bb, _within_classes(bb, b_sums.T @ b_means)
+    bz = _within_classes(bz, b_sums.T @ z_means.mean(1))
     leak = shrunk_solver(bb, FITTING.ridge)(bz).double()
     parts = z_means - (b_means @ leak)[:, None]
     objects.leak.copy_(leak.float())

@@ -13,7 +13,7 @@ from cbctool.backbones.matching import require_whole
 from cbctool.backbones.presets import PIXELS_BACKBONE
 from cbctool.classifier import load_head
 from cbctool.data.images import Images, Selection, require_images
-from cbctool.data.inputs import open_images
+from cbctool.data.inputs import open_each
 from cbctool.errors import InputError, UsageError, listing
 from cbctool.heads.base import FitContext, Head
 from cbctool.heads.registry import HEADS
@@ -82,7 +82,8 @@ class Plan:
         occluders = None
         if loop.occluders:
             require_images(data, "--occluders")
-            occluders = open_images(loop.occluders, Reading(skip_bad=self.reading.skip_bad), "--occluders")
+            (named,) = open_each(loop.occluders, Reading(skip_bad=self.reading.skip_bad), labels=False)
+            occluders = require_images(named, "--occluders")
             occluders.inspect()
         needed = require_whole(same_space_as.specs()[0], self.extraction) if same_space_as else None
         compute = replace(self.compute, batch_size=None)  # --batch-size is the step's

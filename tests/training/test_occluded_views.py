@@ -118,6 +118,14 @@ def test_views_are_extracted_once_for_all_seeds_and_heads_and_again_for_other_ph
     assert extracts("")
 
 
+@pytest.mark.parametrize("options", ["--head linear", "--head cbc", f"{COMPNET} --occluders others"])
+def test_one_photo_a_class_is_enough(painter, options):
+    write_photos("one", whole=False, each=1)
+    said = painter(f"train one --backbone pixels --size 64 --look object {options} -o m.h5").err
+    assert "nothing was held out" in said
+    assert painter("evaluate crops -m m.h5 --json").json["mean_accuracy"] == 1
+
+
 def test_a_cache_that_cannot_be_written_does_not_stop_training(painter):
     Path("cache").write_text("a file")
     assert "occluded views" in painter(f"train crops {QUICK} --head linear -o m.h5").err
@@ -153,6 +161,9 @@ def test_photos_are_cut_out_and_those_of_a_trained_class_are_left_out(painter):
     shutil.copytree("others", "sorted/pink")
     shutil.copytree("crops/warm", "sorted/warm")
     assert "using 6 photos" in painter(f"{line} sorted").err
+    for folder in ("deep/a/x", "deep/b/y"):
+        shutil.copytree("others", folder)
+    assert "using 12 photos" in painter(f"{line} deep").err
     assert "needs other things" in painter(f"{line} crops", status=1).error
 
 
