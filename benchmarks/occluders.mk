@@ -20,7 +20,7 @@ base_PHOTOS       := $(DATA)/vehicles/train
 overlapped_PHOTOS := $(DATA)/overlapped/list.csv
 small_MODELS      := $(HEADS) $(HEADS:%=views-%)
 base_MODELS       := views-compnet
-overlapped_MODELS := $(small_MODELS)
+overlapped_MODELS := $(HEADS) views-linear views-compnet
 models = $(foreach name,$($(1)_MODELS),$(SEEDS:%=$(OUT)/$(1)/$(name)-%.h5))
 
 $(OUT)/%/features.h5:
