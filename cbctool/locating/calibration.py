@@ -12,7 +12,7 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from cbctool.locating.grouping import candidates
+from cbctool.locating.grouping import candidates, extent
 from cbctool.metrics.detection import are_right
 from cbctool.parts.finder import Finder
 from cbctool.parts.lattice import Box, cropped, resampled
@@ -47,11 +47,6 @@ def fit_intercept(outcomes: Sequence[Outcome], expected: float) -> float:
     return float(intercepts[np.argmax(log_likelihoods - (intercepts - expected) ** 2 / 2)])
 
 
-def _main_extent(on_object: Tensor) -> tuple[slice, slice]:
-    rows, columns = (np.flatnonzero(on_object.any(axis).numpy()) for axis in (1, 0))
-    return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-
-
 def pasted_scene(
     maps: Tensor, scores: Tensor, labels: np.ndarray, side: int, random: np.random.Generator
 ) -> tuple[Tensor, list[Box]]:
@@ -67,11 +62,12 @@ def pasted_scene(
     for share in np.sort(SMALLEST ** random.random(min(random.geometric(0.5), MAX_PASTED)))[::-1]:
         image = random.choice(alike) if random.random() < 2 / 3 else random.integers(len(maps))
         on_object = scores[image] >= scores[image].max().clamp_max(0)
-        extent, aspect = _main_extent(on_object), random.lognormal(0, 0.3)
+        x0, y0, x1, y1 = extent(on_object.numpy()).tolist()
+        around, aspect = np.s_[y0:y1, x0:x1], random.lognormal(0, 0.3)
         height, width = np.clip([share * side / aspect, share * side * aspect], 2, side).astype(int).tolist()
         top, left = random.integers(side - height + 1), random.integers(side - width + 1)
-        cells = resampled(maps[image][extent].permute(2, 0, 1), (height, width), "nearest-exact").permute(1, 2, 0)
-        shown = resampled(on_object[extent][None].float(), (height, width), "nearest-exact")[0] > 0
+        cells = resampled(maps[image][around].permute(2, 0, 1), (height, width), "nearest-exact").permute(1, 2, 0)
+        shown = resampled(on_object[around][None].float(), (height, width), "nearest-exact")[0] > 0
         scene[top : top + height, left : left + width][shown] = cells[shown]
         boxes.append((left / side, top / side, (left + width) / side, (top + height) / side))
     return scene, boxes

@@ -33,8 +33,8 @@ class Found:
     occlusion: np.ndarray  # (H, W) over the box, above 0 where it looks hidden
     features: Features
     """Of its crop, as a batch of one."""
-    class_probability: float = 1.0
-    evidence: float = 0.0
+    class_probability: float
+    evidence: float
     """For its box; see `box_evidence`."""
 
     @property
